@@ -1,0 +1,69 @@
+//! The `culvert` command.
+
+mod arguments;
+mod decode;
+mod migrate;
+mod run;
+mod simulate;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use culvert_runtime::{Config, process, telemetry};
+
+/// Sensor telemetry from MQTT through Kafka into PostGIS, with alarms, losing nothing.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Settings; CULVERT_<SECTION>__<KEY> overrides them [default: culvert.toml, if it exists]
+    #[arg(long, short, global = true, env = "CULVERT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run services until SIGTERM or Ctrl-C
+    Run(run::Arguments),
+    /// Create or upgrade the database schema
+    Migrate,
+    /// Decode messages offline, with the normaliser's own code
+    Decode(decode::Arguments),
+    /// Publish the readings of a simulated fleet of manhole covers
+    Simulate(simulate::Arguments),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    telemetry::start_logging();
+    match execute(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("culvert: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
+    let config = Config::load(config.as_deref())?;
+    let runtime = process::runtime()?;
+    runtime.block_on(async {
+        match command {
+            Command::Run(arguments) => run::execute(config, arguments).await,
+            Command::Migrate => migrate::execute(&config).await,
+            Command::Decode(arguments) => decode::execute(&config, arguments),
+            Command::Simulate(arguments) => simulate::execute(&config, arguments).await,
+        }
+    })
+}

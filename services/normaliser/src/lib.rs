@@ -1,0 +1,95 @@
+//! Decodes raw messages into Avro readings, and sets aside those that it cannot read.
+
+use culvert_decode::{Decoded, Decoder, Message};
+use culvert_model::raw::Receipt;
+use culvert_model::{Body, Event, Fault, Keyed, Reject, RejectCode, Rejected};
+use culvert_runtime::Service;
+use culvert_runtime::consumer::{self, Offsets, Stage, Stateless};
+use culvert_runtime::kafka::{self, Cluster, Confirmation, Outbox, Output, Record};
+
+pub fn run(service: &Service) -> Result<(), Fault> {
+    let decoder = service.config.decoder(&service.config.routes)?;
+    let cluster = Cluster::open(service)?;
+    let inputs = [cluster.log(kafka::RAW)?];
+    let mut outbox = Outbox::new(service);
+    let readings = outbox.output(&cluster, kafka::READINGS)?;
+    let rejects = outbox.output(&cluster, kafka::REJECTS)?;
+    consumer::run(&cluster, &inputs, Normaliser { service, decoder, outbox, readings, rejects })
+}
+
+struct Normaliser<'a> {
+    service: &'a Service,
+    decoder: Decoder,
+    outbox: Outbox,
+    readings: Output<Event>,
+    rejects: Output<Rejected>,
+}
+
+impl Stage for Normaliser<'_> {
+    type State = Stateless;
+
+    fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
+        let (topic, receipt) = match record.raw_headers() {
+            Ok(headers) => headers,
+            Err(reject) => return self.set_aside(record.unreadable(reject)),
+        };
+        let Err(reject) = self.normalise(topic, receipt, record.value()) else { return Ok(()) };
+        self.set_aside(Rejected {
+            route: receipt.route.to_owned(),
+            mqtt_topic: String::from_utf8_lossy(topic).into_owned(),
+            payload_size: receipt.size as i64,
+            ..Rejected::new(receipt.source(), record.value(), reject)
+        })
+    }
+
+    fn write(&mut self, _: &Offsets) -> Result<Confirmation, Fault> {
+        self.outbox.write()
+    }
+
+    fn discard(&mut self) {
+        self.outbox.discard();
+    }
+
+    fn is_full(&self) -> bool {
+        self.outbox.is_full()
+    }
+}
+
+impl Normaliser<'_> {
+    fn normalise(
+        &mut self,
+        topic: &[u8],
+        receipt: Receipt<'_>,
+        payload: &[u8],
+    ) -> Result<(), Reject> {
+        let Receipt { received_at, retained, route, oversize, size, .. } = receipt;
+        if oversize {
+            let cause =
+                format_args!("oversize: {size} bytes are over a Kafka topic's max.message.bytes");
+            return Err(RejectCode::OverLimit.because(cause));
+        }
+        let topic = str::from_utf8(topic)
+            .map_err(|_| RejectCode::Malformed.because("the topic is not UTF-8"))?;
+        let message = Message { topic, payload, received_at, retained, route };
+        let Decoded { readings, presence, .. } = self.decoder.decode(message)?;
+        self.service.metrics.ignored.add(usize::from(readings.is_empty()));
+        for body in
+            readings.into_iter().map(Body::Reading).chain(presence.into_iter().map(Body::Presence))
+        {
+            let event = Event { source: receipt.source(), body };
+            self.outbox.push(&self.readings, event.body.sensor_id().map_or("", |id| id), &event)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps as many of the bytes as the topic takes, so that no message can block its partition.
+    fn set_aside(&mut self, mut rejected: Rejected) -> Result<(), Fault> {
+        self.service.metrics.note_reject(&rejected);
+        let key = rejected.key();
+        let text = [&rejected.reason, &rejected.mqtt_topic, &rejected.route].map(String::len);
+        let around_payload = 2 * key.len() + text.iter().sum::<usize>() + 128;
+        rejected.payload.truncate(self.rejects.max_record_bytes.saturating_sub(around_payload));
+        let pushed = self.outbox.push(&self.rejects, &key, &rejected);
+        pushed.map_err(|reject| Fault::fatal(reject, "Raise it to at least 1 MB"))
+    }
+}

@@ -1,0 +1,26 @@
+//! What one message may hold. Each limit is far above what devices send.
+
+use culvert_model::{Reject, RejectCode};
+
+pub struct Limit {
+    pub most: usize,
+    what: &'static str,
+}
+
+pub const PAYLOAD_BYTES: Limit = Limit { most: 1 << 20, what: "bytes in a payload" };
+pub const NESTING: Limit = Limit { most: 32, what: "levels of nesting" };
+pub const READINGS: Limit = Limit { most: 10_000, what: "readings in a message" };
+pub const METRICS: Limit = Limit { most: 1_000, what: "metrics in a reading" };
+pub const MESSAGE_METRICS: Limit = Limit { most: 100_000, what: "metrics in a message" };
+pub const ID_BYTES: Limit = Limit { most: 256, what: "bytes in a sensor id or district" };
+pub const NAME_BYTES: Limit = Limit { most: 256, what: "bytes in a metric's name" };
+
+impl Limit {
+    pub fn check(&self, count: usize) -> Result<(), Reject> {
+        if count <= self.most {
+            return Ok(());
+        }
+        let Limit { most, what } = self;
+        Err(RejectCode::OverLimit.because(format_args!("over the limit of {most} {what}")))
+    }
+}

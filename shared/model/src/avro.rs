@@ -1,0 +1,144 @@
+//! Avro framing: Confluent's where a registry gave an id, single-object encoding otherwise.
+
+use std::fmt::Display;
+
+use apache_avro::Schema;
+use apache_avro::headers::{HeaderBuilder, RabinFingerprintHeader};
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::writer::datum::GenericDatumWriter;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Reject, RejectCode};
+
+/// No record that Kafka carries for us is larger, so a corrupt length allocates no more.
+pub const MAX_RECORD_BYTES: usize = 8 << 20;
+
+/// A type that is stored as Avro. Implement it with [`avro_record!`](crate::avro_record).
+pub trait Record: Serialize + DeserializeOwned + Send + 'static {
+    fn schemas() -> &'static Schemas;
+}
+
+/// Names a record's schema files, newest first. A released schema stays in the list for good.
+#[macro_export]
+macro_rules! avro_record {
+    ($type:ty, $($file:literal),+) => {
+        impl $crate::avro::Record for $type {
+            fn schemas() -> &'static $crate::avro::Schemas {
+                static SCHEMAS: std::sync::LazyLock<$crate::avro::Schemas> =
+                    std::sync::LazyLock::new(|| $crate::avro::Schemas::new(&[$(include_str!($file)),+]));
+                &SCHEMAS
+            }
+        }
+    };
+}
+
+/// The built-in schemas of one record type.
+pub struct Schemas {
+    text: &'static str,
+    current: &'static Schema,
+    header: Vec<u8>,
+    writer: GenericDatumWriter<'static>,
+    reader: GenericDatumReader<'static>,
+    older: Vec<(Vec<u8>, Schema)>,
+}
+
+impl Schemas {
+    pub fn new(texts: &[&'static str]) -> Schemas {
+        const VALID: &str = "built-in schemas are valid";
+        apache_avro::util::max_allocation_bytes(MAX_RECORD_BYTES);
+        let parse = |text: &str| Schema::parse_str(text).expect(VALID);
+        let current = Box::leak(Box::new(parse(texts[0])));
+        Schemas {
+            text: texts[0],
+            header: single_object_header(current),
+            writer: GenericDatumWriter::builder(current).build().expect(VALID),
+            reader: GenericDatumReader::builder(current).build().expect(VALID),
+            older: (texts[1..].iter().map(|text| parse(text)))
+                .map(|schema| (single_object_header(&schema), schema))
+                .collect(),
+            current,
+        }
+    }
+
+    /// The schema that this release writes, for a registry.
+    pub fn text(&self) -> &'static str {
+        self.text
+    }
+}
+
+fn single_object_header(schema: &Schema) -> Vec<u8> {
+    RabinFingerprintHeader::from_schema(schema).build_header()
+}
+
+/// Appends the record, framed with `registry_id` if there is one.
+pub fn encode<T: Record>(record: &T, registry_id: Option<u32>, bytes: &mut Vec<u8>) {
+    let schemas = T::schemas();
+    match registry_id {
+        Some(id) => {
+            bytes.push(0);
+            bytes.extend(id.to_be_bytes());
+        }
+        None => bytes.extend_from_slice(&schemas.header),
+    }
+    schemas.writer.write_ser(bytes, record).expect("a record fits its own schema");
+}
+
+/// The id in a Confluent frame.
+pub fn registry_id(bytes: &[u8]) -> Option<u32> {
+    let [0, id @ ..] = *bytes.first_chunk::<5>()? else { return None };
+    Some(u32::from_be_bytes(id))
+}
+
+/// A schema from a registry that is not the one this release writes.
+pub struct Foreign(Schema);
+
+impl Foreign {
+    /// `None` where the built-in schema serves: the text is the same schema, or no Avro at all.
+    pub fn parse<T: Record>(text: &str) -> Option<Foreign> {
+        let schema = Schema::parse_str(text).ok()?;
+        (single_object_header(&schema) != T::schemas().header).then_some(Foreign(schema))
+    }
+}
+
+/// Reads either framing. `written_with` is what the registry has under a Confluent frame's id.
+pub fn decode<T: Record>(bytes: &[u8], written_with: Option<&Foreign>) -> Result<T, Reject> {
+    let schemas = T::schemas();
+    if let Some(datum) = bytes.strip_prefix(schemas.header.as_slice()) {
+        return read(datum);
+    }
+    if registry_id(bytes).is_some() {
+        let datum = &bytes[5..];
+        // A registry that lost its data gives old ids to other schemas.
+        return match written_with {
+            Some(Foreign(schema)) => resolve(datum, schema).or_else(|_| read(datum)),
+            None => read(datum),
+        };
+    }
+    (schemas.older.iter())
+        .find_map(|(header, schema)| Some(resolve(bytes.strip_prefix(header.as_slice())?, schema)))
+        .unwrap_or_else(|| Err(unreadable("it names no schema that this release knows")))
+}
+
+fn read<T: Record>(mut datum: &[u8]) -> Result<T, Reject> {
+    let record = T::schemas().reader.read_deser(&mut datum).map_err(unreadable)?;
+    all_used(datum).map(|()| record)
+}
+
+/// The slow path: only generic values can be resolved from one schema to another.
+fn resolve<T: Record>(mut datum: &[u8], written_with: &Schema) -> Result<T, Reject> {
+    let schemas = T::schemas();
+    let value = (GenericDatumReader::builder(written_with).reader_schema(schemas.current).build())
+        .and_then(|reader| reader.read_value(&mut datum))
+        .map_err(unreadable)?;
+    all_used(datum)?;
+    read(&schemas.writer.write_value_to_vec(value).map_err(unreadable)?)
+}
+
+fn all_used(rest: &[u8]) -> Result<(), Reject> {
+    if rest.is_empty() { Ok(()) } else { Err(unreadable("bytes follow its end")) }
+}
+
+fn unreadable(cause: impl Display) -> Reject {
+    RejectCode::Malformed.because(format_args!("not one of Culvert's Avro records: {cause}"))
+}

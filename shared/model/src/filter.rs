@@ -1,0 +1,153 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+/// An MQTT topic filter whose single-level wildcards may have names, as in `city/{asset_id}/#`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Filter {
+    /// The group of a `$share/GROUP/…` subscription.
+    share: Option<String>,
+    levels: Vec<Level>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Level {
+    Literal(String),
+    Any { name: Option<String> },
+    Rest,
+}
+
+impl Filter {
+    pub fn matches(&self, topic: &str) -> bool {
+        if topic.starts_with('$') && !matches!(self.levels[0], Level::Literal(_)) {
+            return false;
+        }
+        let mut parts = topic.as_bytes().split(|&byte| byte == b'/');
+        for level in &self.levels {
+            match (level, parts.next()) {
+                (Level::Rest, _) => return true,
+                (Level::Any { .. }, Some(_)) => {}
+                (Level::Literal(literal), Some(part)) if literal.as_bytes() == part => {}
+                _ => return false,
+            }
+        }
+        parts.next().is_none()
+    }
+
+    /// Which level is written `{name}`.
+    pub fn level_named(&self, name: &str) -> Option<usize> {
+        let is_it = |level: &Level| matches!(level, Level::Any { name: Some(its) } if its == name);
+        self.levels.iter().position(is_it)
+    }
+
+    /// The filter as a broker takes it.
+    pub fn subscription(&self) -> String {
+        self.spell(|_| "+".to_owned())
+    }
+
+    fn spell(&self, named: impl Fn(&str) -> String) -> String {
+        let share = self.share.iter().map(|group| format!("$share/{group}"));
+        let levels = self.levels.iter().map(|level| match level {
+            Level::Literal(literal) => literal.clone(),
+            Level::Any { name: Some(name) } => named(name),
+            Level::Any { name: None } => "+".to_owned(),
+            Level::Rest => "#".to_owned(),
+        });
+        share.chain(levels).collect::<Vec<_>>().join("/")
+    }
+
+    /// Filters that match at least what these do, and of which no two match one topic.
+    /// A broker sends a message once for each subscription that matches it.
+    pub fn disjoint<'a>(filters: impl IntoIterator<Item = &'a Filter>) -> Vec<Filter> {
+        let mut merged: Vec<Filter> = Vec::new();
+        for filter in filters {
+            let mut filter = filter.clone();
+            while let Some((index, wider)) = (merged.iter().enumerate())
+                .find_map(|(index, other)| Some((index, filter.widened_to(other)?)))
+            {
+                merged.remove(index);
+                filter = wider;
+            }
+            merged.push(filter);
+        }
+        merged
+    }
+
+    /// The narrowest filter that covers both, if some topic matches both.
+    fn widened_to(&self, other: &Filter) -> Option<Filter> {
+        let is_system =
+            |f: &Filter| matches!(&f.levels[0], Level::Literal(first) if first.starts_with('$'));
+        if is_system(self) != is_system(other) {
+            return None;
+        }
+        let mut levels = Vec::new();
+        for index in 0.. {
+            levels.push(match (self.levels.get(index), other.levels.get(index)) {
+                (None, None) => break,
+                (Some(Level::Rest), _) | (_, Some(Level::Rest)) => Level::Rest,
+                (None, _) | (_, None) => return None,
+                (Some(Level::Literal(a)), Some(Level::Literal(b))) => {
+                    (a == b).then(|| Level::Literal(a.clone()))?
+                }
+                _ => Level::Any { name: None },
+            });
+            if levels.last() == Some(&Level::Rest) {
+                break;
+            }
+        }
+        Some(Filter { share: self.share.clone().or(other.share.clone()), levels })
+    }
+}
+
+impl FromStr for Filter {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Filter, String> {
+        let refuse = |why: &str| Err(format!("filter {text:?} {why}"));
+        let (share, path) = match text.strip_prefix("$share/").map(|rest| rest.split_once('/')) {
+            Some(Some((group, path))) => (Some(group.to_owned()), path),
+            Some(None) => return refuse("must read $share/GROUP/FILTER"),
+            None => (None, text),
+        };
+        if path.is_empty() || path.contains('\0') || text.len() > usize::from(u16::MAX) {
+            return refuse("must be 1 to 65,535 bytes long, with no NUL");
+        }
+        let mut filter = Filter { share, levels: Vec::new() };
+        for part in path.split('/') {
+            let name = part.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+            let level = match (part, name) {
+                _ if filter.levels.last() == Some(&Level::Rest) => {
+                    return refuse("may have # only as its last level");
+                }
+                ("#", _) => Level::Rest,
+                ("+", _) => Level::Any { name: None },
+                _ if name.unwrap_or(part).contains(['+', '#', '{', '}']) => {
+                    return refuse("has a wildcard or {name} that is not a whole level");
+                }
+                (_, Some(name)) if filter.level_named(name).is_some() => {
+                    return refuse("uses one level name twice");
+                }
+                (_, Some(name)) => Level::Any { name: Some(name.to_owned()) },
+                (_, None) => Level::Literal(part.to_owned()),
+            };
+            filter.levels.push(level);
+        }
+        Ok(filter)
+    }
+}
+
+impl TryFrom<String> for Filter {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Filter, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.spell(|name| format!("{{{name}}}")))
+    }
+}

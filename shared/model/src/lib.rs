@@ -1,0 +1,23 @@
+//! Culvert's records, and the forms in which they are stored. Nothing here does I/O.
+
+pub mod avro;
+mod episode;
+mod event;
+mod fault;
+mod filter;
+mod metrics;
+pub mod raw;
+mod reject;
+mod state;
+mod time;
+
+pub use compact_str::CompactString as Text;
+pub use episode::{AlertKind, Episode};
+pub use event::{Body, Event, Point, Position, Presence, Reading, Source, Tick, TimeSource};
+pub use event::{Replace, Retract};
+pub use fault::{Fault, OrWait};
+pub use filter::Filter;
+pub use metrics::{Flags, Metrics, Named, Value};
+pub use reject::{Reject, RejectCode, Rejected};
+pub use state::Keyed;
+pub use time::Time;

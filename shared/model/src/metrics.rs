@@ -1,0 +1,231 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Text;
+
+/// What a sensor measured. The variants are in the order of the Avro union.
+#[derive(Clone)]
+pub enum Value {
+    Long(i64),
+    Double(f64),
+    Bool(bool),
+    Text(Text),
+}
+
+impl Value {
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Value::Long(number) => Some(number as f64),
+            Value::Double(number) => Some(number),
+            Value::Bool(_) | Value::Text(_) => None,
+        }
+    }
+}
+
+/// `3` equals `3.0`, as it does in jsonb.
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::Long(a), Value::Long(b)) => a == b,
+            (Value::Bool(a), Value::Bool(b)) => a == b,
+            (Value::Text(a), Value::Text(b)) => a == b,
+            _ => self.as_f64().is_some_and(|number| Some(number) == other.as_f64()),
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Long(number) => number.fmt(f),
+            Value::Double(number) => number.fmt(f),
+            Value::Bool(flag) => flag.fmt(f),
+            Value::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::Text(text.into())
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        // JSON takes the bare value. Avro finds a union's branch faster by index than by type.
+        fn branch<S: Serializer>(to: S, index: u32, v: impl Serialize) -> Result<S::Ok, S::Error> {
+            if to.is_human_readable() {
+                v.serialize(to)
+            } else {
+                to.serialize_newtype_variant("Value", index, "", &v)
+            }
+        }
+        match self {
+            Value::Long(number) => branch(to, 0, number),
+            Value::Double(number) => branch(to, 1, number),
+            Value::Bool(flag) => branch(to, 2, flag),
+            Value::Text(text) => branch(to, 3, text),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Value, D::Error> {
+        struct Scalar;
+
+        impl Visitor<'_> for Scalar {
+            type Value = Value;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a number, a boolean or a string")
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Value, E> {
+                Ok(Value::Long(number))
+            }
+
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Value, E> {
+                Ok(number.try_into().map_or(Value::Double(number as f64), Value::Long))
+            }
+
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Value, E> {
+                Ok(Value::Double(number))
+            }
+
+            fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Value, E> {
+                Ok(Value::Bool(flag))
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+                Ok(text.into())
+            }
+        }
+
+        from.deserialize_any(Scalar)
+    }
+}
+
+pub type Metrics = Named<Value>;
+
+/// For each field of a message that is not among its metrics, the reason.
+pub type Flags = Named<Text>;
+
+/// A small map, sorted by name, in one allocation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named<V>(Vec<(Text, V)>);
+
+impl<V> Named<V> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Named(Vec::with_capacity(capacity))
+    }
+
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        match self.0.last() {
+            // Stored maps are sorted already.
+            Some((last, _)) if last.as_str() < name => Err(self.0.len()),
+            _ => self.0.binary_search_by(|(other, _)| other.as_str().cmp(name)),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&V> {
+        self.0.get(self.search(name).ok()?).map(|(_, value)| value)
+    }
+
+    /// The entry whose name matches in any letter case, and that name.
+    pub fn find(&self, name: &str) -> Option<(&Text, &V)> {
+        self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))
+    }
+
+    /// Returns the value that was replaced.
+    pub fn insert(&mut self, name: impl Into<Text>, value: V) -> Option<V> {
+        let name = name.into();
+        match self.search(&name) {
+            Ok(index) => Some(std::mem::replace(&mut self.0[index].1, value)),
+            Err(index) => {
+                self.0.insert(index, (name, value));
+                None
+            }
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<V> {
+        Some(self.0.remove(self.search(name).ok()?).1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> {
+        self.0.iter().map(|(name, value)| (name, value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<V> Default for Named<V> {
+    fn default() -> Self {
+        Named(Vec::new())
+    }
+}
+
+impl<V> IntoIterator for Named<V> {
+    type Item = (Text, V);
+    type IntoIter = std::vec::IntoIter<(Text, V)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<N: Into<Text>, V> Extend<(N, V)> for Named<V> {
+    fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, entries: I) {
+        for (name, value) in entries {
+            self.insert(name, value);
+        }
+    }
+}
+
+impl<N: Into<Text>, V> FromIterator<(N, V)> for Named<V> {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(entries: I) -> Self {
+        let mut named = Named::default();
+        named.extend(entries);
+        named
+    }
+}
+
+impl<V: Serialize> Serialize for Named<V> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.iter())
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Named<V> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Entries<V>(PhantomData<V>);
+
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
+            type Value = Named<V>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Named<V>, A::Error> {
+                let mut named = Named::with_capacity(map.size_hint().unwrap_or(0).min(64));
+                while let Some((name, value)) = map.next_entry::<Text, V>()? {
+                    named.insert(name, value);
+                }
+                Ok(named)
+            }
+        }
+
+        from.deserialize_map(Entries(PhantomData))
+    }
+}

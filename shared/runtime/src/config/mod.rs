@@ -1,0 +1,190 @@
+//! The settings, from `culvert.toml` and `CULVERT_<SECTION>__<KEY>`. None derives `Debug`, so
+//! none can put a password in a log.
+
+mod load;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use culvert_decode::{Decoder, Epsg, Format, Projector, Route};
+use culvert_model::{Fault, Point};
+use culvert_rules::Rules;
+use jiff::Span;
+use serde::Deserialize;
+use url::Url;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub mqtt: Broker,
+    pub routes: Vec<Route>,
+    pub kafka: Kafka,
+    pub schema_registry: SchemaRegistry,
+    pub database: Database,
+    pub gis: Gis,
+    pub alerts: Rules,
+    pub http: Http,
+    pub console: Console,
+    pub spool: Spool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Config {
+            mqtt: Broker::default(),
+            routes: Format::Json.usual_routes(),
+            kafka: Kafka::default(),
+            schema_registry: SchemaRegistry::default(),
+            database: Database::default(),
+            gis: Gis::default(),
+            alerts: Rules::default(),
+            http: Http::default(),
+            console: Console::default(),
+            spool: Spool::default(),
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Broker {
+    pub url: String,
+    pub client_id: Option<String>,
+    pub version: MqttVersion,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Default for Broker {
+    fn default() -> Self {
+        Broker {
+            url: "mqtt://127.0.0.1:1883".to_owned(),
+            client_id: None,
+            version: MqttVersion::V5,
+            username: None,
+            password: None,
+            ca_file: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum MqttVersion {
+    V3,
+    V5,
+}
+
+impl TryFrom<toml::Value> for MqttVersion {
+    type Error = &'static str;
+
+    fn try_from(version: toml::Value) -> Result<Self, Self::Error> {
+        match version.to_string().trim_matches(['"', 'v', 'V']) {
+            "5" | "5.0" => Ok(MqttVersion::V5),
+            "3" | "3.1.1" => Ok(MqttVersion::V3),
+            _ => Err(r#"the MQTT version is "5" or "3.1.1""#),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kafka {
+    pub brokers: String,
+    pub prefix: String,
+    pub partitions: u16,
+    pub replicas: Option<u8>,
+    pub retention: Span,
+}
+
+impl Default for Kafka {
+    fn default() -> Self {
+        Kafka {
+            brokers: "127.0.0.1:9092".to_owned(),
+            prefix: "culvert".to_owned(),
+            partitions: 6,
+            replicas: None,
+            retention: Span::new().days(35),
+        }
+    }
+}
+
+impl Kafka {
+    /// The name of one of Culvert's topics or groups.
+    pub fn name(&self, suffix: &str) -> String {
+        format!("{}.{suffix}", self.prefix)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchemaRegistry {
+    pub url: Option<Url>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Database {
+    pub url: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gis {
+    pub srid: Epsg,
+}
+
+impl Default for Gis {
+    fn default() -> Self {
+        Gis { srid: Epsg(Point::WGS84) }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    pub listen: SocketAddr,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Http { listen: ([127, 0, 0, 1], 9464).into() }
+    }
+}
+
+/// Reserved: no service of this release reads it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Console {
+    pub listen: Option<SocketAddr>,
+}
+
+/// Reserved: no service of this release reads it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spool {
+    pub dir: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn database_url(&self) -> Result<&str, Fault> {
+        self.database.url.as_deref().ok_or_else(|| {
+            Fault::fatal("no database is configured", "Set database.url or CULVERT_DATABASE__URL")
+        })
+    }
+
+    pub fn projector(&self) -> Result<Projector, Fault> {
+        Projector::new(self.gis.srid.0).map_err(|cause| Fault::fatal(cause, "Correct gis.srid"))
+    }
+
+    pub fn decoder(&self, routes: &[Route]) -> Result<Decoder, Fault> {
+        Decoder::new(routes, self.projector()?)
+            .map_err(|cause| Fault::fatal(cause, "Correct the mapping's crs"))
+    }
+
+    /// Stable, because the broker keeps the session, and so the backlog, under it.
+    pub fn client_id(&self, broker: &Broker) -> String {
+        broker.client_id.clone().unwrap_or_else(|| format!("{}-ingress", self.kafka.prefix))
+    }
+}

@@ -1,0 +1,215 @@
+//! Membership of a consumer group. A rebalance is held until the loop is ready for it.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use culvert_model::{Fault, OrWait};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{
+    BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata,
+};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+
+use super::{Offsets, Partition};
+use crate::Service;
+use crate::kafka::{Complaints, Record, TIMEOUT, Topic, consumer_settings};
+
+const GROUP: &str = "the consumer group";
+
+pub(super) struct Group<'a> {
+    consumer: BaseConsumer<Membership>,
+    inputs: &'a [Topic],
+    pub(super) assigned: BTreeSet<Partition>,
+    pub(super) has_joined: bool,
+}
+
+enum Change {
+    Assign(TopicPartitionList),
+    Revoke(TopicPartitionList),
+}
+
+impl<'a> Group<'a> {
+    pub(super) fn join(service: &Service, inputs: &'a [Topic]) -> Result<Group<'a>, Fault> {
+        let consumer: BaseConsumer<_> = consumer_settings(service)
+            .create_with_context(Membership::default())
+            .or_wait_for(GROUP)?;
+        let names: Vec<_> = inputs.iter().map(|topic| &*topic.name).collect();
+        consumer.subscribe(&names).or_wait_for(GROUP)?;
+        Ok(Group { consumer, inputs, assigned: BTreeSet::new(), has_joined: false })
+    }
+
+    pub(super) fn is_rebalancing(&self) -> bool {
+        !self.consumer.context().changes().is_empty()
+    }
+
+    /// Carries out the held changes, and returns what was revoked. New partitions start paused.
+    pub(super) fn rebalance(&mut self) -> Result<Vec<Partition>, Fault> {
+        let mut revoked = Vec::new();
+        let changes = std::mem::take(&mut *self.consumer.context().changes());
+        for change in changes {
+            match &change {
+                Change::Assign(list) => {
+                    self.assigned.extend(self.partitions(list));
+                    self.has_joined = true;
+                }
+                Change::Revoke(list) => {
+                    revoked.extend(self.partitions(list));
+                    self.assigned.retain(|partition| !revoked.contains(partition));
+                }
+            }
+            change.carry_out(&self.consumer).or_wait_for(GROUP)?;
+        }
+        Ok(revoked)
+    }
+
+    pub(super) fn poll(&self, timeout: Duration) -> Result<Option<Record<'_>>, Fault> {
+        match self.consumer.poll(timeout) {
+            None => Ok(None),
+            Some(Ok(message)) => {
+                let input =
+                    if self.inputs.len() == 1 { Some(0) } else { self.input(message.topic()) };
+                Ok(input.map(|input| Record::new(input, message)))
+            }
+            // librdkafka reconnects, and has lost nothing.
+            Some(Err(KafkaError::MessageConsumption(
+                Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::Resolve
+                | Code::OperationTimedOut,
+            ))) => Ok(None),
+            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
+                Err(Fault::fatal(error, "Start the service again"))
+            }
+            Some(Err(error)) => Err(error).or_wait_for("Kafka"),
+        }
+    }
+
+    pub(super) fn pause(&self) -> Result<(), Fault> {
+        let everything = self.assigned.iter().map(|partition| (*partition, 0)).collect();
+        self.consumer.pause(&self.list(&everything)?).or_wait_for(GROUP)
+    }
+
+    /// A bare resume would forget the place of a partition that has given nothing since its seek.
+    pub(super) fn resume_at(&self, offsets: &Offsets) -> Result<(), Fault> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let list =
+            self.consumer.seek_partitions(self.list(offsets)?, TIMEOUT).or_wait_for(GROUP)?;
+        list.elements().iter().try_for_each(|partition| partition.error()).or_wait_for(GROUP)?;
+        self.consumer.resume(&list).or_wait_for(GROUP)
+    }
+
+    /// Waits for any transaction that holds offsets of these partitions.
+    pub(super) fn committed(&self, partitions: &[Partition]) -> Result<Offsets, Fault> {
+        let list = self.list(&partitions.iter().map(|partition| (*partition, 0)).collect())?;
+        let list = self.consumer.committed_offsets(list, TIMEOUT).or_wait_for(GROUP)?;
+        let mut committed = Offsets::new();
+        for (partition, entry) in self.partitions(&list).into_iter().zip(list.elements()) {
+            entry.error().or_wait_for(GROUP)?;
+            if let Offset::Offset(offset) = entry.offset() {
+                committed.insert(partition, offset);
+            }
+        }
+        Ok(committed)
+    }
+
+    pub(super) fn commit(&self, offsets: &Offsets) -> Result<(), Fault> {
+        self.consumer.commit(&self.list(offsets)?, CommitMode::Sync).or_wait_for(GROUP)
+    }
+
+    /// What lets Kafka refuse a transaction from a member that has been replaced.
+    pub(super) fn generation(&self) -> Result<ConsumerGroupMetadata, Fault> {
+        (self.consumer.group_metadata().filter(|_| !self.consumer.assignment_lost()))
+            .ok_or_else(|| Fault::waiting_for(GROUP, "this member lost its partitions"))
+    }
+
+    pub(super) fn list(&self, offsets: &Offsets) -> Result<TopicPartitionList, Fault> {
+        let mut list = TopicPartitionList::new();
+        for (Partition { input, number }, offset) in offsets {
+            let topic = &self.inputs[*input].name;
+            list.add_partition_offset(topic, *number, Offset::Offset(*offset))
+                .or_wait_for(GROUP)?;
+        }
+        Ok(list)
+    }
+
+    fn input(&self, topic: &str) -> Option<usize> {
+        self.inputs.iter().position(|input| &*input.name == topic)
+    }
+
+    fn partitions(&self, list: &TopicPartitionList) -> Vec<Partition> {
+        (list.elements().iter())
+            .filter_map(|entry| {
+                Some(Partition { input: self.input(entry.topic())?, number: entry.partition() })
+            })
+            .collect()
+    }
+}
+
+impl Drop for Group<'_> {
+    /// Closing the consumer waits for its last rebalance.
+    fn drop(&mut self) {
+        self.consumer.context().is_leaving.store(true, Relaxed);
+        _ = self.rebalance();
+    }
+}
+
+impl Change {
+    fn carry_out(self, consumer: &BaseConsumer<Membership>) -> KafkaResult<()> {
+        match self {
+            Change::Assign(mut list) => {
+                list.set_all_offsets(Offset::Beginning)?;
+                consumer.incremental_assign(&list)?;
+                consumer.pause(&list)
+            }
+            Change::Revoke(list) => consumer.incremental_unassign(&list),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Membership {
+    changes: Mutex<VecDeque<Change>>,
+    is_leaving: AtomicBool,
+    complaints: Complaints,
+}
+
+impl Membership {
+    fn changes(&self) -> MutexGuard<'_, VecDeque<Change>> {
+        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Membership {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.complaints.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Membership {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
+        let change = match event {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Change::Assign(list.clone()),
+            _ => Change::Revoke(list.clone()),
+        };
+        if self.is_leaving.load(Relaxed) {
+            _ = change.carry_out(consumer);
+        } else {
+            self.changes().push_back(change);
+        }
+    }
+}

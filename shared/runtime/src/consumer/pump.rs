@@ -1,0 +1,260 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use culvert_model::{Fault, Keyed};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::checkpoint::Checkpoints;
+use super::group::Group;
+use super::{Offsets, Partition, Stage, State};
+use crate::Service;
+use crate::kafka::{Cluster, Topic};
+use crate::service::Backoff;
+use crate::telemetry::Health;
+
+const BATCH_RECORDS: usize = 10_000;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// A batch stays open in proportion to the last one's size: not at all when it is quiet, and up to
+/// [`LONGEST_LINGER`] from 20,000 records a second, where large batches save the most.
+const LINGER_PER_RECORD: Duration = Duration::from_micros(50);
+const LONGEST_LINGER: Duration = Duration::from_millis(100);
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Reading input again is cheaper than writing state often.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How long a write may hold up a rebalance or a shutdown, and a service still be ready.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+type Write = AbortOnDropHandle<Result<(), Fault>>;
+
+pub(super) struct Pump<'a, S: Stage> {
+    service: &'a Service,
+    cluster: &'a Cluster,
+    inputs: &'a [Topic],
+    group: Group<'a>,
+    checkpoints: Option<Checkpoints<'a>>,
+    stage: S,
+    /// The assigned partitions whose place and state are known.
+    cursors: BTreeMap<Partition, Cursor<S::State>>,
+    committed: Offsets,
+    committed_at: Instant,
+}
+
+struct Cursor<State> {
+    next: i64,
+    state: Keyed<State>,
+}
+
+impl<'a, S: Stage> Pump<'a, S> {
+    pub(super) fn new(cluster: &'a Cluster, inputs: &'a [Topic], stage: S) -> Result<Self, Fault> {
+        let checkpoints =
+            S::State::IS_KEPT.then(|| Checkpoints::new(cluster, &inputs[0])).transpose()?;
+        Ok(Pump {
+            service: &cluster.service,
+            cluster,
+            inputs,
+            group: Group::join(&cluster.service, inputs)?,
+            checkpoints,
+            stage,
+            cursors: BTreeMap::new(),
+            committed: Offsets::new(),
+            committed_at: Instant::now(),
+        })
+    }
+
+    /// Returns, with everything committed, when the group rebalances or the process stops.
+    pub(super) fn run_until_interrupted(&mut self, backoff: &mut Backoff) -> Result<(), Fault> {
+        for partition in self.group.rebalance()? {
+            self.cursors.remove(&partition);
+        }
+        self.place_new_partitions()?;
+        let (mut in_flight, mut records) = (None, 0);
+        loop {
+            records = self.read_batch(records)?;
+            self.finish(in_flight.take())?;
+            in_flight = Some(self.start_write(records)?);
+
+            let is_interrupted = self.is_interrupted();
+            if is_interrupted || records == 0 || self.is_commit_due() {
+                self.finish(in_flight.take())?;
+                self.commit()?;
+                *backoff = Backoff::default();
+            }
+            if is_interrupted {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Forgets all that is uncommitted, then waits, still polling so as to stay in the group.
+    pub(super) fn start_over_after(&mut self, delay: Duration) {
+        self.stage.discard();
+        self.cursors.clear();
+        _ = self.group.pause();
+        let until = Instant::now() + delay;
+        while Instant::now() < until && !self.is_interrupted() {
+            _ = self.group.poll(Duration::from_millis(50));
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.service.is_stopping() || self.group.is_rebalancing()
+    }
+
+    fn offsets(&self) -> Offsets {
+        self.cursors.iter().map(|(partition, cursor)| (*partition, cursor.next)).collect()
+    }
+
+    fn place_new_partitions(&mut self) -> Result<(), Fault> {
+        let is_new = |partition: &Partition| !self.cursors.contains_key(partition);
+        let new: Vec<_> = self.group.assigned.iter().copied().filter(is_new).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let stored = self.stage.stored_offsets(&new)?;
+        self.cluster.verify()?;
+        self.checkpoints.as_mut().map(Checkpoints::settle).transpose()?;
+        // Offsets first: fetching them waits for the last owner's transaction.
+        let committed = self.group.committed(&new)?;
+        let restored = self.checkpoints.as_ref().map(|it| it.restore(&new)).transpose()?;
+        let mut states = restored.unwrap_or_default();
+
+        let mut starts = Offsets::new();
+        for partition in new {
+            let committed = committed.get(&partition).copied();
+            let stored =
+                stored.as_ref().map_or(committed, |stored| stored.get(&partition).copied());
+            let next = self.start_of(partition, committed, stored)?;
+            let state = (partition.input == 0).then(|| states.remove(&partition.number)).flatten();
+            self.cursors.insert(partition, Cursor { next, state: state.unwrap_or_default() });
+            starts.insert(partition, next);
+        }
+        self.committed.clear();
+        self.group.resume_at(&starts)
+    }
+
+    /// The lower of the two offsets, so that both a reset group and a restored store replay.
+    fn start_of(
+        &self,
+        partition: Partition,
+        committed: Option<i64>,
+        stored: Option<i64>,
+    ) -> Result<i64, Fault> {
+        let (topic, number) = (&self.inputs[partition.input], partition.number);
+        let (first, end) = self.cluster.watermarks(topic, number)?;
+        if let Some(stored) = stored.filter(|stored| *stored < first) {
+            let (topic, last) = (&topic.name, first - 1);
+            tracing::error!(
+                "retention removed offsets {stored} to {last} of {topic}/{number} unread"
+            );
+            self.service.metrics.expired.add((first - stored) as usize);
+        }
+        match committed.min(stored).unwrap_or(first).max(first) {
+            start if start <= end => Ok(start),
+            start => Err(Fault::fatal(
+                format_args!(
+                    "{}/{number} ends at offset {end}, but {start} had been reached",
+                    topic.name
+                ),
+                "Kafka lost records. Reset the group's offsets with kafka-consumer-groups",
+            )),
+        }
+    }
+
+    /// Returns how many records it read: none only after a quiet second or an interruption.
+    fn read_batch(&mut self, last_records: usize) -> Result<usize, Fault> {
+        let linger = (LINGER_PER_RECORD * last_records as u32).min(LONGEST_LINGER);
+        let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
+        let mut timeout = Duration::ZERO;
+        while records < BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {
+            let Some(record) = self.group.poll(std::mem::take(&mut timeout))? else {
+                let open_for = if records == 0 { SECOND } else { linger };
+                timeout = open_for.saturating_sub(opened_at.elapsed()).min(SECOND / 4);
+                if timeout.is_zero() || self.is_interrupted() {
+                    break;
+                }
+                continue;
+            };
+            let partition = Partition { input: record.input, number: record.partition() };
+            let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
+            self.stage.apply(&record, &mut cursor.state)?;
+            cursor.next = record.offset() + 1;
+            (records, bytes) = (records + 1, bytes + record.value().len());
+        }
+        self.service.metrics.note_received(records);
+        Ok(records)
+    }
+
+    fn start_write(&mut self, records: usize) -> Result<Write, Fault> {
+        let (started_at, metrics) = (Instant::now(), self.service.metrics.clone());
+        let confirmation = self.stage.write(&self.offsets())?;
+        Ok(AbortOnDropHandle::new(self.service.runtime.spawn(async move {
+            confirmation.await?;
+            if records > 0 {
+                metrics.note_write(started_at.elapsed());
+            }
+            Ok(())
+        })))
+    }
+
+    /// Waits until the write is durable. During a slow one it pauses, and keeps polling.
+    fn finish(&mut self, write: Option<Write>) -> Result<(), Fault> {
+        let Some(mut write) = write else { return Ok(()) };
+        let (started_at, mut is_paused) = (Instant::now(), false);
+        let outcome = loop {
+            match self.service.block_on(async { tokio::time::timeout(SECOND, &mut write).await }) {
+                Ok(outcome) => break outcome,
+                Err(_) if is_paused => {}
+                Err(_) => self.group.pause()?,
+            }
+            is_paused = true;
+            // Whatever this returns is read again after the seek below.
+            self.group.poll(Duration::ZERO)?;
+            if started_at.elapsed() > PATIENCE {
+                let stuck = Fault::waiting_for("a write", "it is not confirmed yet");
+                if self.is_interrupted() {
+                    return Err(stuck);
+                }
+                self.service.health.wait(Health::WORK, stuck.to_string());
+            }
+        };
+        outcome.map_err(|panic| Fault::fatal(panic, "Report this bug"))??;
+        if is_paused {
+            self.group.resume_at(&self.offsets())?;
+        }
+        if self.group.has_joined {
+            self.service.health.clear(Health::WORK);
+        } else {
+            self.service.health.wait(Health::WORK, "waiting to join the consumer group".to_owned());
+        }
+        Ok(())
+    }
+
+    fn has_changed_state(&self) -> bool {
+        self.cursors.values().any(|cursor| cursor.state.has_changes())
+    }
+
+    fn is_commit_due(&self) -> bool {
+        self.committed_at.elapsed()
+            >= if self.has_changed_state() { CHECKPOINT_INTERVAL } else { SECOND }
+    }
+
+    /// Only with no write in flight and none to come, so that every output is confirmed.
+    fn commit(&mut self) -> Result<(), Fault> {
+        let (offsets, has_changed_state) = (self.offsets(), self.has_changed_state());
+        match &mut self.checkpoints {
+            _ if offsets.is_empty() || offsets == self.committed => {}
+            Some(checkpoints) if has_changed_state => {
+                let states =
+                    self.cursors.iter_mut().map(|(at, cursor)| (at.number, &mut cursor.state));
+                checkpoints.commit(states, &offsets, &self.group)?;
+            }
+            _ => self.group.commit(&offsets)?,
+        }
+        (self.committed, self.committed_at) = (offsets, Instant::now());
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::Service;
+
+/// For one request. Short, so that a service soon says what it is waiting for.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn settings(service: &Service) -> ClientConfig {
+    let kafka = &service.config.kafka;
+    let mut settings = ClientConfig::new();
+    settings
+        .set("bootstrap.servers", &kafka.brokers)
+        .set("client.id", kafka.name(service.name))
+        .set("allow.auto.create.topics", "false")
+        .set("socket.keepalive.enable", "true")
+        .set("reconnect.backoff.max.ms", "2000")
+        .set("enable.metrics.push", "false")
+        .set_log_level(RDKafkaLogLevel::Warning);
+    settings
+}
+
+pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
+    let mut settings = settings(service);
+    settings
+        .set("group.id", service.config.kafka.name(service.name))
+        .set("group.protocol", "classic")
+        .set("partition.assignment.strategy", "cooperative-sticky")
+        .set("session.timeout.ms", "10000")
+        .set("heartbeat.interval.ms", "1000")
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        // Any other value skips records in silence.
+        .set("auto.offset.reset", "error")
+        // Rest after a fetch that brought records, so that a busy topic is read in few, large
+        // fetches and a quiet one at once. One fetch is also all that is held in memory.
+        .set("queued.min.messages", "1")
+        .set("fetch.queue.backoff.ms", "10")
+        .set("message.max.bytes", "262144")
+        .set("fetch.max.bytes", "262144");
+    settings
+}
+
+/// Keeps librdkafka's last complaint, which names the cause that a timeout hides.
+#[derive(Default)]
+pub(crate) struct Complaints(Mutex<Option<String>>);
+
+impl Complaints {
+    pub(super) fn last(&self) -> Option<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl ClientContext for Complaints {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka: {facility} {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {error}: {reason}");
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            let reason = reason.split(" (after ").next().unwrap_or(reason);
+            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Complaints {}

@@ -1,0 +1,262 @@
+//! Creates the topics that a service needs, and makes sure that they stay the same topics.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use culvert_model::avro::MAX_RECORD_BYTES;
+use culvert_model::{Fault, OrWait};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::BaseRecord;
+use uuid::Uuid;
+
+use super::client::{Complaints, TIMEOUT, settings};
+use super::describe::{self, Identity};
+use super::{Delivery, LAYOUT, Producer};
+use crate::Service;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What a record and its batch add to the key, value and headers, generously.
+const RECORD_OVERHEAD: usize = 512;
+
+#[derive(Clone)]
+pub struct Topic {
+    pub name: Arc<str>,
+    pub id: Uuid,
+    pub partitions: i32,
+    /// For a record's key, value and headers together.
+    pub max_record_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Log,
+    Compacted { partitions: i32 },
+}
+
+pub struct Cluster {
+    pub(crate) service: Service,
+    /// Asks questions, so that none waits behind a consumer's long poll.
+    probe: BaseConsumer<Complaints>,
+    layout: Mutex<BTreeMap<String, String>>,
+    watched: Mutex<Vec<Topic>>,
+}
+
+impl Cluster {
+    /// Waits for Kafka. From then on, the process stops if a topic is replaced or repartitioned.
+    pub fn open(service: &Service) -> Result<Arc<Cluster>, Fault> {
+        let probe = (settings(service).set("isolation.level", "read_uncommitted"))
+            .create_with_context(Complaints::default())
+            .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
+        let (layout, watched) = Default::default();
+        let cluster = Arc::new(Cluster { service: service.clone(), probe, layout, watched });
+        service.keep_trying(|| cluster.read_layout())?;
+        let (weak, span) = (Arc::downgrade(&cluster), tracing::Span::current());
+        std::thread::spawn(move || span.in_scope(|| watch(&weak)));
+        Ok(cluster)
+    }
+
+    /// One of Culvert's logs, by the name that follows the prefix.
+    pub fn log(&self, suffix: &str) -> Result<Topic, Fault> {
+        self.own_topic(suffix, Shape::Log)
+    }
+
+    /// Where the service keeps the state of each partition of `input`.
+    pub(crate) fn state_of(&self, input: &Topic) -> Result<Topic, Fault> {
+        let suffix = format!("{}.state", self.service.name);
+        let topic = self.own_topic(&suffix, Shape::Compacted { partitions: input.partitions })?;
+        if topic.partitions != input.partitions {
+            let cause = format_args!("{} and {} differ in partitions", topic.name, input.name);
+            return Err(Fault::fatal(cause, NEW_PREFIX));
+        }
+        Ok(topic)
+    }
+
+    /// A topic of the user's, who may repartition it.
+    pub fn foreign_log(&self, name: &str) -> Result<Topic, Fault> {
+        self.service.keep_trying(|| self.find_or_create(name, Shape::Log))
+    }
+
+    fn own_topic(&self, suffix: &str, shape: Shape) -> Result<Topic, Fault> {
+        let name = self.service.config.kafka.name(suffix);
+        let topic = self.service.keep_trying(|| {
+            let Some(first_seen) = self.recall(&name) else {
+                let topic = self.find_or_create(&name, shape)?;
+                let identity = Identity { id: topic.id, partitions: topic.partitions };
+                return self.remember(&name, &spell(identity)).map(|()| topic);
+            };
+            self.topic(&name, self.unchanged(&name, &first_seen)?)
+        })?;
+        lock(&self.watched).push(topic.clone());
+        Ok(topic)
+    }
+
+    /// Fails for good if any of the service's topics is not the one that it first saw.
+    pub(crate) fn verify(&self) -> Result<(), Fault> {
+        let watched = lock(&self.watched).clone();
+        watched.iter().try_for_each(|Topic { name, id, partitions, .. }| {
+            self.unchanged(name, &spell(Identity { id: *id, partitions: *partitions })).map(drop)
+        })
+    }
+
+    fn unchanged(&self, name: &str, first_seen: &str) -> Result<Identity, Fault> {
+        // A broker that is starting may not know a topic yet, so its absence proves nothing.
+        let Some(now) = self.identity(name)? else {
+            let cause = format_args!("it is gone. If it was deleted: {NEW_PREFIX}");
+            return Err(Fault::waiting_for(format_args!("topic {name}"), cause));
+        };
+        if spell(now) == first_seen {
+            return Ok(now);
+        }
+        let change = match first_seen.split_once(' ') {
+            Some((id, was)) if id == now.id.to_string() => {
+                format!("went from {was} to {} partitions", now.partitions)
+            }
+            _ => "was deleted and created again".to_owned(),
+        };
+        let cause = format_args!("topic {name} {change}, so its order and offsets no longer hold");
+        Err(Fault::fatal(cause, NEW_PREFIX))
+    }
+
+    fn identity(&self, name: &str) -> Result<Option<Identity>, Fault> {
+        let described = describe::identity(self.probe.client(), name);
+        while self.probe.poll(Duration::ZERO).is_some() {}
+        match described {
+            Ok(identity) => Ok(Some(identity)),
+            Err(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+            Err(code) => {
+                let brokers = &self.service.config.kafka.brokers;
+                let complaint = self.probe.context().last();
+                let cause = complaint.filter(|_| code == RDKafkaErrorCode::OperationTimedOut);
+                let cause = cause.unwrap_or_else(|| format!("topic {name}: {code}"));
+                Err(Fault::waiting_for(format_args!("Kafka at {brokers}"), cause))
+            }
+        }
+    }
+
+    fn find_or_create(&self, name: &str, shape: Shape) -> Result<Topic, Fault> {
+        if let Some(identity) = self.identity(name)? {
+            return self.topic(name, identity);
+        }
+        self.create(name, shape)?;
+        // Brokers learn of a new topic a moment after the controller confirms it.
+        for _ in 0..50 {
+            match self.identity(name)? {
+                Some(identity) => return self.topic(name, identity),
+                None => std::thread::sleep(Duration::from_millis(20)),
+            }
+        }
+        Err(Fault::waiting_for(format_args!("topic {name}"), "it is being created"))
+    }
+
+    fn create(&self, name: &str, shape: Shape) -> Result<(), Fault> {
+        let kafka = &self.service.config.kafka;
+        let brokers = self.probe.fetch_metadata(Some(name), TIMEOUT).or_wait_for("Kafka")?;
+        let replicas = kafka.replicas.map_or(brokers.brokers().len().min(3) as i32, i32::from);
+        let (partitions, policy) = match shape {
+            Shape::Log => (kafka.partitions.into(), "delete"),
+            Shape::Compacted { partitions } => (partitions, "compact"),
+        };
+        let (retention, max_bytes) =
+            (kafka.retention_ms().to_string(), MAX_RECORD_BYTES.to_string());
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))
+            .set("cleanup.policy", policy)
+            .set("message.timestamp.type", "LogAppendTime")
+            .set("min.insync.replicas", if replicas >= 3 { "2" } else { "1" })
+            .set("max.message.bytes", &max_bytes);
+        topic = match shape {
+            Shape::Log => topic.set("retention.ms", &retention).set("retention.bytes", "-1"),
+            // Only closed segments are compacted, and a restore reads the open one whole.
+            Shape::Compacted { .. } => topic.set("segment.bytes", "16777216"),
+        };
+        let admin = self.admin()?;
+        let created = self.service.block_on(admin.create_topics([&topic], &admin_options()));
+        match created.or_wait_for("Kafka")?.remove(0) {
+            Ok(_) => tracing::info!("created topic {name}"),
+            Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+            Err((_, code)) => {
+                let cause = format_args!(
+                    "{code}. Create it with {partitions} partitions and cleanup.policy={policy}"
+                );
+                return Err(Fault::waiting_for(format_args!("topic {name}"), cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn topic(&self, name: &str, Identity { id, partitions }: Identity) -> Result<Topic, Fault> {
+        const KAFKA_DEFAULT: usize = 1_000_000;
+        let (admin, resource) = (self.admin()?, ResourceSpecifier::Topic(name));
+        let described =
+            self.service.block_on(admin.describe_configs([&resource], &admin_options()));
+        let limit = (described.or_wait_for("Kafka")?.into_iter().flatten())
+            .find_map(|config| config.get("max.message.bytes")?.value.as_ref()?.parse().ok())
+            .unwrap_or(KAFKA_DEFAULT);
+        let max_record_bytes = limit.min(MAX_RECORD_BYTES).saturating_sub(RECORD_OVERHEAD);
+        Ok(Topic { name: name.into(), id, partitions, max_record_bytes })
+    }
+
+    fn admin(&self) -> Result<AdminClient<Complaints>, Fault> {
+        settings(&self.service).create_with_context(Complaints::default()).or_wait_for("Kafka")
+    }
+
+    /// The first offset that a partition holds, and the one that it will give next.
+    pub(crate) fn watermarks(&self, topic: &Topic, partition: i32) -> Result<(i64, i64), Fault> {
+        self.probe.fetch_watermarks(&topic.name, partition, TIMEOUT).or_wait_for("Kafka")
+    }
+
+    fn read_layout(&self) -> Result<(), Fault> {
+        let name = self.service.config.kafka.name(LAYOUT);
+        let topic = self.find_or_create(&name, Shape::Compacted { partitions: 1 })?;
+        self.scan(&topic, &[0], |record| {
+            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+            lock(&self.layout).insert(text(record.key()), text(record.value()));
+            Ok(())
+        })
+    }
+
+    /// What the layout topic held under `key` when the service started.
+    pub fn recall(&self, key: &str) -> Option<String> {
+        lock(&self.layout).get(key).cloned()
+    }
+
+    pub fn remember(&self, key: &str, value: &str) -> Result<(), Fault> {
+        let (producer, delivery) = (Producer::new(&self.service, [])?, Delivery::new());
+        let topic = self.service.config.kafka.name(LAYOUT);
+        let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);
+        producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
+        let confirmed = async { tokio::time::timeout(TIMEOUT, delivery.confirmation()).await };
+        self.service.block_on(confirmed).or_wait_for("Kafka")?
+    }
+}
+
+const NEW_PREFIX: &str = "Start every service with a new kafka.prefix and the same mqtt.client_id; the database keeps its rows";
+
+fn spell(Identity { id, partitions }: Identity) -> String {
+    format!("{id} {partitions}")
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn watch(cluster: &Weak<Cluster>) {
+    loop {
+        std::thread::sleep(WATCH_INTERVAL);
+        let Some(cluster) = cluster.upgrade().filter(|it| !it.service.is_stopping()) else {
+            return;
+        };
+        match cluster.verify() {
+            Ok(()) => cluster.service.health.clear("kafka"),
+            Err(fault) if fault.is_transient() => cluster.service.health.report("kafka", &fault),
+            Err(fault) => cluster.service.shutdown.fail(fault),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Kafka, with the settings that keep it from losing or reordering anything.
+
+mod client;
+mod cluster;
+mod describe;
+mod outbox;
+mod producer;
+mod record;
+mod registry;
+mod scan;
+
+pub(crate) use client::{Complaints, TIMEOUT, consumer_settings};
+pub use cluster::{Cluster, Topic};
+pub use outbox::{Outbox, Output};
+pub use producer::{Confirmation, Delivery, Producer};
+pub use record::Record;
+pub use registry::AvroReader;
+
+use crate::config;
+
+pub const RAW: &str = "raw";
+pub const READINGS: &str = "readings";
+pub const REJECTS: &str = "rejects";
+pub const ALERTS: &str = "alerts";
+
+/// What the topics and MQTT subscriptions were when first used.
+const LAYOUT: &str = "layout";
+
+pub(crate) fn is_own_topic(kafka: &config::Kafka, topic: &str) -> bool {
+    topic.strip_prefix(&kafka.name("")).is_some_and(|suffix| {
+        [RAW, READINGS, REJECTS, ALERTS, LAYOUT].contains(&suffix) || suffix.ends_with(".state")
+    })
+}

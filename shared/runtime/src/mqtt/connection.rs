@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use bytes::BytesMut;
+use culvert_model::{Fault, OrWait};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::address::{Address, Stream};
+use super::wire::{self, Accepted, Incoming, KEEP_ALIVE_SECONDS, Outgoing};
+use crate::config::{Broker, MqttVersion};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const READ_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Session {
+    /// The broker queues for this client id while it is away.
+    Persistent,
+    Clean,
+}
+
+/// One network connection. Packet ids mean nothing on another, so it is never reopened.
+pub struct Connection {
+    pub(super) address: Address,
+    pub(super) accepted: Accepted,
+    stream: Box<dyn Stream>,
+    version: MqttVersion,
+    inbox: BytesMut,
+    outbox: BytesMut,
+}
+
+impl Connection {
+    pub async fn open(
+        broker: &Broker,
+        client_id: &str,
+        session: Session,
+    ) -> Result<Connection, Fault> {
+        let address =
+            Address::parse(&broker.url).map_err(|cause| Fault::fatal(cause, "Correct it"))?;
+        let stream = timeout(TIMEOUT, address.connect(broker)).await.or_wait_for(&address)??;
+        let username = broker.username.clone().unwrap_or(address.username.clone());
+        let password = broker.password.clone().unwrap_or(address.password.clone());
+        let (accepted, inbox, outbox) = Default::default();
+        let mut connection =
+            Connection { address, accepted, stream, version: broker.version, inbox, outbox };
+        let is_persistent = session == Session::Persistent;
+        connection.queue(Outgoing::Connect {
+            client_id,
+            username: &username,
+            password: &password,
+            is_persistent,
+        })?;
+        connection.flush().await?;
+        match timeout(TIMEOUT, connection.receive()).await.or_wait_for(&connection.address)?? {
+            Incoming::Connected(accepted) => Ok(Connection { accepted, ..connection }),
+            _ => Err(connection.fault("it did not answer CONNECT with CONNACK")),
+        }
+    }
+
+    pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Fault {
+        Fault::waiting_for(&self.address, cause)
+    }
+
+    pub fn ping_interval(&self) -> Duration {
+        let seconds = self.accepted.keep_alive.filter(|seconds| *seconds > 0);
+        Duration::from_secs(seconds.unwrap_or(KEEP_ALIVE_SECONDS).into()) / 3
+    }
+
+    /// Reads what the socket has, and returns how many bytes that was. Safe to cancel.
+    pub async fn fill(&mut self) -> Result<usize, Fault> {
+        if self.inbox.is_empty() && self.inbox.try_reclaim(8 * READ_BYTES) {
+            // A huge message has passed; give its buffer back.
+            self.inbox = BytesMut::new();
+        }
+        self.inbox.reserve(READ_BYTES);
+        match self.stream.read_buf(&mut self.inbox).await.or_wait_for(&self.address)? {
+            0 => Err(self.fault("it closed the connection")),
+            count => Ok(count),
+        }
+    }
+
+    /// The next packet among those already read.
+    pub fn buffered(&mut self) -> Result<Option<Incoming>, Fault> {
+        wire::read(self.version, &mut self.inbox).map_err(|cause| self.fault(cause))
+    }
+
+    pub async fn receive(&mut self) -> Result<Incoming, Fault> {
+        loop {
+            if let Some(packet) = self.buffered()? {
+                return Ok(packet);
+            }
+            self.fill().await?;
+        }
+    }
+
+    pub fn queue(&mut self, packet: Outgoing<'_>) -> Result<(), Fault> {
+        wire::write(self.version, packet, &mut self.outbox).map_err(|cause| self.fault(cause))
+    }
+
+    /// Sends all that is queued, in one write.
+    pub async fn flush(&mut self) -> Result<(), Fault> {
+        if self.outbox.is_empty() {
+            return Ok(());
+        }
+        let written = timeout(TIMEOUT, async {
+            self.stream.write_all_buf(&mut self.outbox).await?;
+            self.stream.flush().await
+        });
+        written.await.or_wait_for(&self.address)?.or_wait_for(&self.address)
+    }
+
+    pub async fn close(mut self) -> Result<(), Fault> {
+        self.queue(Outgoing::Disconnect)?;
+        self.flush().await?;
+        // Closing with bytes unread resets the connection, and the broker would lose the last acks.
+        _ = timeout(TIMEOUT / 5, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,281 @@
+//! The forwarder: take MQTT messages, hand them on, and acknowledge what is confirmed, in order.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use culvert_model::{Fault, Time};
+use tokio::time::{Instant, interval, sleep_until, timeout};
+
+use super::connection::READ_BYTES;
+use super::{Connection, Incoming, Outgoing, Publish, Session};
+use crate::config::Broker;
+use crate::kafka::Confirmation;
+use crate::service::Backoff;
+use crate::telemetry::Health;
+use crate::{Service, clock};
+
+/// Past either of these the socket is not read. A broker may overrun its window, and QoS 0 has none.
+const MOST_PENDING_BYTES: usize = 32 << 20;
+const MOST_PENDING_MESSAGES: usize = 100_000;
+
+/// With this many unconfirmed the window is wide and busy, and wake-ups cost more than waiting.
+const BUSY_MESSAGES: usize = 64;
+const BUSY_READ_INTERVAL: Duration = Duration::from_millis(10);
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A broker, and what to take from it.
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub broker: &'a Broker,
+    pub client_id: String,
+    pub filters: Vec<String>,
+    /// Filters that the session may still hold from an earlier configuration.
+    pub stale_filters: Vec<String>,
+    pub expects_session: bool,
+}
+
+pub struct Arrival {
+    pub publish: Publish,
+    pub received_at: Time,
+}
+
+/// Reconnects until the process stops. It fails only when `deliver` or a confirmation does.
+pub async fn forward(
+    service: &Service,
+    source: &mut Source<'_>,
+    deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
+) -> Result<(), Fault> {
+    let (pending, backoff) = Default::default();
+    let mut forwarder = Forwarder { service, source, deliver, pending, backoff };
+    service
+        .health
+        .wait(forwarder.source.name, format!("connecting to source {}", forwarder.source.name));
+    while !service.is_stopping() {
+        service.health.clear(Health::WORK);
+        match forwarder.run_connection().await {
+            Ok(()) => {}
+            Err(Failed::Onward(fault)) => return Err(fault),
+            Err(Failed::Link(fault)) => {
+                service.health.report(forwarder.source.name, &fault);
+                forwarder.pending.disown();
+                service.rest(forwarder.backoff.next_delay()).await;
+            }
+        }
+    }
+    // The broker will not send QoS 0 again.
+    while let Ok(Some(confirmed)) = timeout(PATIENCE, forwarder.pending.next_confirmed()).await {
+        confirmed?;
+    }
+    Ok(())
+}
+
+enum Failed {
+    Link(Fault),
+    Onward(Fault),
+}
+
+impl From<Fault> for Failed {
+    fn from(fault: Fault) -> Failed {
+        Failed::Link(fault)
+    }
+}
+
+struct Forwarder<'a, 's, D> {
+    service: &'a Service,
+    source: &'a mut Source<'s>,
+    deliver: D,
+    pending: Pending,
+    backoff: Backoff,
+}
+
+impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
+    async fn run_connection(&mut self) -> Result<(), Failed> {
+        let stop = self.service.shutdown.requested.clone();
+        let opening =
+            Connection::open(self.source.broker, &self.source.client_id, Session::Persistent);
+        let Some(mut link) = stop.run_until_cancelled(opening).await.transpose()? else {
+            return Ok(());
+        };
+        self.subscribe(&mut link)?;
+        let mut is_subscribed = self.take_packets(&mut link)?;
+
+        let mut heartbeat = interval(Duration::from_secs(1));
+        let [mut heard_at, mut pinged_at, mut read_at] = [Instant::now(); 3];
+        loop {
+            link.flush().await?;
+            let (has_room, is_resting) = (self.pending.has_room(), Instant::now() < read_at);
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => return self.drain(link).await,
+                Some(batch) = self.pending.next_confirmed() => self.acknowledge(batch, &mut link)?,
+                _ = heartbeat.tick() => {
+                    self.report_progress();
+                    if !has_room {
+                        heard_at = Instant::now();
+                    } else if heard_at.elapsed() > 3 * link.ping_interval() {
+                        return Err(link.fault("it stopped answering").into());
+                    }
+                    if pinged_at.elapsed() >= link.ping_interval() {
+                        link.queue(if is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
+                        (pinged_at, self.backoff) = (Instant::now(), Backoff::default());
+                    }
+                }
+                () = sleep_until(read_at), if is_resting => {}
+                bytes = link.fill(), if has_room && !is_resting => {
+                    let is_drained = bytes? < READ_BYTES;
+                    heard_at = Instant::now();
+                    is_subscribed |= self.take_packets(&mut link)?;
+                    if is_drained && self.pending.messages >= BUSY_MESSAGES {
+                        read_at = heard_at + BUSY_READ_INTERVAL;
+                    }
+                }
+            }
+        }
+    }
+
+    /// On every connect, whatever CONNACK says: a broker can keep a session and lose its filters.
+    fn subscribe(&mut self, link: &mut Connection) -> Result<(), Fault> {
+        if std::mem::replace(&mut self.source.expects_session, true) && !link.accepted.has_session {
+            tracing::warn!("{} has lost the session, and any messages it held", link.address);
+            self.service.metrics.mqtt_sessions_lost.add(1);
+        }
+        if let Some(seconds) = link.accepted.session_expiry.filter(|seconds| *seconds < u32::MAX) {
+            tracing::warn!("{} keeps messages only through an outage of {seconds} s", link.address);
+        }
+        link.queue(Outgoing::Subscribe(&self.source.filters))?;
+        if !self.source.stale_filters.is_empty() {
+            link.queue(Outgoing::Unsubscribe(&self.source.stale_filters))?;
+        }
+        Ok(())
+    }
+
+    /// Hands on the messages that have been read. Returns whether the subscription was granted.
+    fn take_packets(&mut self, link: &mut Connection) -> Result<bool, Failed> {
+        let (mut publishes, mut is_granted) = (Vec::new(), false);
+        let outcome = loop {
+            match link.buffered() {
+                Ok(Some(Incoming::Publish(publish))) => publishes.push(publish),
+                Ok(Some(Incoming::Subscribed(grants))) => is_granted = self.judge(&grants, link),
+                Ok(Some(_)) => {}
+                end => break end,
+            }
+        };
+        if !publishes.is_empty() {
+            let stamps = (clock::stamps(publishes.len()).0..).map(Time);
+            let arrivals: Vec<_> = (publishes.into_iter().zip(stamps))
+                .map(|(publish, received_at)| Arrival { publish, received_at })
+                .collect();
+            self.service.metrics.note_received(arrivals.len());
+            let confirmation = (self.deliver)(&arrivals).map_err(Failed::Onward)?;
+            self.pending.push(&arrivals, confirmation);
+        }
+        Ok(outcome.map(|_| is_granted)?)
+    }
+
+    fn judge(&self, grants: &[Result<u8, String>], link: &Connection) -> bool {
+        let mut is_unprotected = link.accepted.session_expiry == Some(0);
+        for (filter, grant) in self.source.filters.iter().zip(grants) {
+            match grant {
+                Ok(0) => {
+                    tracing::warn!("{filter} is unprotected: {} offers only QoS 0", link.address);
+                    is_unprotected = true;
+                }
+                Ok(_) => {}
+                Err(reason) => {
+                    let refusal =
+                        link.fault(format_args!("it refused the filter {filter}: {reason}"));
+                    self.service.health.report(self.source.name, &refusal);
+                    return false;
+                }
+            }
+        }
+        self.service
+            .metrics
+            .mqtt_unprotected
+            .set_for_broker(self.source.name, is_unprotected.into());
+        self.service.health.clear(self.source.name);
+        true
+    }
+
+    fn acknowledge(
+        &self,
+        batch: Result<Batch, Fault>,
+        link: &mut Connection,
+    ) -> Result<(), Failed> {
+        let batch = batch.map_err(Failed::Onward)?;
+        self.service.metrics.written.add(batch.messages);
+        self.service.metrics.note_write(batch.sent_at.elapsed());
+        Ok(batch.ids.into_iter().try_for_each(|id| link.queue(Outgoing::Ack(id)))?)
+    }
+
+    /// An outage gives no delivery error, so it shows only as a batch that stays unconfirmed.
+    fn report_progress(&self) {
+        let (health, concern) = (&self.service.health, format!("{} onward", self.source.name));
+        health.clear(Health::WORK);
+        match self.pending.batches.front() {
+            Some(oldest) if oldest.sent_at.elapsed() > PATIENCE => {
+                health.wait(&concern, "waiting for Kafka to confirm messages".to_owned());
+            }
+            _ => health.clear(&concern),
+        }
+    }
+
+    async fn drain(&mut self, mut link: Connection) -> Result<(), Failed> {
+        while let Ok(Some(batch)) = timeout(PATIENCE, self.pending.next_confirmed()).await {
+            self.acknowledge(batch, &mut link)?;
+        }
+        self.pending = Pending::default();
+        Ok(link.close().await?)
+    }
+}
+
+/// What has been handed on and not yet confirmed, oldest first.
+#[derive(Default)]
+struct Pending {
+    batches: VecDeque<Batch>,
+    messages: usize,
+    bytes: usize,
+}
+
+struct Batch {
+    confirmation: Confirmation,
+    ids: Vec<u16>,
+    messages: usize,
+    bytes: usize,
+    sent_at: Instant,
+}
+
+impl Pending {
+    fn has_room(&self) -> bool {
+        self.bytes < MOST_PENDING_BYTES && self.messages < MOST_PENDING_MESSAGES
+    }
+
+    fn push(&mut self, arrivals: &[Arrival], confirmation: Confirmation) {
+        let publishes = || arrivals.iter().map(|arrival| &arrival.publish);
+        let ids = publishes().map(|publish| publish.id).filter(|id| *id != 0).collect();
+        let bytes = publishes().map(|publish| publish.topic.len() + publish.payload.len()).sum();
+        let messages = arrivals.len();
+        (self.messages, self.bytes) = (self.messages + messages, self.bytes + bytes);
+        self.batches.push_back(Batch {
+            confirmation,
+            ids,
+            messages,
+            bytes,
+            sent_at: Instant::now(),
+        });
+    }
+
+    /// Only ever the oldest, so that acknowledgements keep their order. Safe to cancel.
+    async fn next_confirmed(&mut self) -> Option<Result<Batch, Fault>> {
+        let outcome = (&mut self.batches.front_mut()?.confirmation).await;
+        let batch = self.batches.pop_front()?;
+        (self.messages, self.bytes) = (self.messages - batch.messages, self.bytes - batch.bytes);
+        Some(outcome.map(|()| batch))
+    }
+
+    /// Forgets the packet ids of a dead connection: on the next they name other messages.
+    fn disown(&mut self) {
+        self.batches.iter_mut().for_each(|batch| batch.ids.clear());
+    }
+}

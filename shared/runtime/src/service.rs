@@ -1,0 +1,87 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use culvert_model::Fault;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::Config;
+use crate::telemetry::{Health, Metrics};
+
+/// What a service is given. Each runs on a thread of its own, where it may block.
+#[derive(Clone)]
+pub struct Service {
+    pub name: &'static str,
+    pub config: Arc<Config>,
+    pub health: Health,
+    pub metrics: Arc<Metrics>,
+    pub(crate) shutdown: Shutdown,
+    pub(crate) runtime: Handle,
+}
+
+/// Shared by the services of a process: when one fails for good, all drain and stop.
+#[derive(Clone, Default)]
+pub(crate) struct Shutdown {
+    pub(crate) requested: CancellationToken,
+    pub(crate) failure: Arc<OnceLock<Fault>>,
+}
+
+impl Shutdown {
+    pub(crate) fn fail(&self, fault: Fault) {
+        self.failure.get_or_init(|| fault);
+        self.requested.cancel();
+    }
+}
+
+impl Service {
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.runtime.block_on(future)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.shutdown.requested.is_cancelled()
+    }
+
+    /// Repeats `attempt` until it succeeds or fails for good, or the process is stopping.
+    pub fn keep_trying<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut backoff = Backoff::default();
+        loop {
+            match attempt() {
+                Err(fault) if fault.is_transient() && !self.is_stopping() => {
+                    self.health.report(Health::WORK, &fault);
+                    self.block_on(self.rest(backoff.next_delay()));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Sleeps, but no longer than until the process is stopping.
+    pub(crate) async fn rest(&self, duration: Duration) {
+        self.shutdown.requested.run_until_cancelled(tokio::time::sleep(duration)).await;
+    }
+}
+
+pub(crate) struct Backoff(backon::ExponentialBackoff);
+
+impl Backoff {
+    /// Jitter adds up to as much again.
+    const LONGEST: Duration = Duration::from_secs(2);
+
+    pub(crate) fn next_delay(&mut self) -> Duration {
+        self.0.next().unwrap_or(Self::LONGEST)
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        let policy = (ExponentialBuilder::new().with_jitter().without_max_times())
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Self::LONGEST);
+        Backoff(policy.build())
+    }
+}

@@ -1,0 +1,91 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use culvert_model::Fault;
+
+use super::Metrics;
+
+/// A loop reports at least every few seconds, also while it waits out an outage.
+const HUNG_AFTER: Duration = Duration::from_secs(300);
+
+const REMIND_AFTER: Duration = Duration::from_secs(30);
+
+/// What a service is waiting for, by concern. With nothing, it is ready.
+#[derive(Clone)]
+pub struct Health {
+    service: &'static str,
+    metrics: Arc<Metrics>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    waits: BTreeMap<String, Wait>,
+    heard_at: Instant,
+}
+
+struct Wait {
+    why: String,
+    logged_at: Instant,
+}
+
+impl Health {
+    /// The service's own loop, whose silence means that it hangs.
+    pub const WORK: &str = "work";
+
+    pub(crate) fn new(service: &'static str, metrics: Arc<Metrics>) -> Health {
+        let starting = Wait { why: "starting".to_owned(), logged_at: Instant::now() };
+        let waits = BTreeMap::from([(Self::WORK.to_owned(), starting)]);
+        metrics.ready.set(0);
+        Health {
+            service,
+            metrics,
+            state: Arc::new(Mutex::new(State { waits, heard_at: Instant::now() })),
+        }
+    }
+
+    pub fn report(&self, concern: &str, fault: &Fault) {
+        self.metrics.faults.add(1);
+        self.wait(concern, fault.to_string());
+    }
+
+    pub fn wait(&self, concern: &str, why: String) {
+        let mut state = self.heard_from(concern);
+        let is_known = |wait: &Wait| wait.why == why && wait.logged_at.elapsed() < REMIND_AFTER;
+        if !state.waits.get(concern).is_some_and(is_known) {
+            tracing::warn!("{why}");
+            state.waits.insert(concern.to_owned(), Wait { why, logged_at: Instant::now() });
+            self.metrics.ready.set(0);
+        }
+    }
+
+    pub fn clear(&self, concern: &str) {
+        let mut state = self.heard_from(concern);
+        if state.waits.remove(concern).is_some() && state.waits.is_empty() {
+            tracing::info!("ready");
+            self.metrics.ready.set(1);
+        }
+    }
+
+    fn heard_from(&self, concern: &str) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        if concern == Self::WORK {
+            state.heard_at = Instant::now();
+        }
+        state
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn waits(&self) -> Vec<String> {
+        self.lock().waits.values().map(|wait| format!("{}: {}", self.service, wait.why)).collect()
+    }
+
+    pub(super) fn hangs(&self) -> Vec<String> {
+        let silence = self.lock().heard_at.elapsed();
+        let complaint = || format!("{}: its loop has not turned for {silence:.0?}", self.service);
+        (silence > HUNG_AFTER).then(complaint).into_iter().collect()
+    }
+}

@@ -1,0 +1,150 @@
+//! One transaction: rows, and the offsets that they stand for.
+
+use std::ops::AddAssign;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use culvert_model::{Episode, Fault, OrWait, RejectCode, Rejected, Source};
+use serde::Serialize;
+use tokio_postgres::Error;
+
+use crate::connect::DATABASE;
+use crate::observations::Keys;
+use crate::{Change, Database, Move, Operation};
+
+/// The lock timeout is under PostgreSQL's deadlock check, so the sink gives way to a restore.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = '900ms'; SET LOCAL statement_timeout = '60s';
+    SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL jit = off";
+
+const DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Batch {
+    pub changes: Vec<Change>,
+    pub episodes: Vec<Episode>,
+    pub rejects: Vec<Rejected>,
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub rows: usize,
+    pub conflicts: usize,
+    /// What the database would not take, and is now in `culvert.rejects`.
+    pub refused: Vec<Rejected>,
+}
+
+impl AddAssign for Written {
+    fn add_assign(&mut self, other: Written) {
+        self.rows += other.rows;
+        self.conflicts += other.conflicts;
+        self.refused.extend(other.refused);
+    }
+}
+
+impl Database {
+    pub async fn write(&self, batch: &Batch, moves: &[Move]) -> Result<Written, Fault> {
+        let transaction = async {
+            self.client.batch_execute(BEGIN).await.or_wait_for(DATABASE)?;
+            // The offsets' locks hold off a restore that begins after this check.
+            self.move_offsets(moves).await?;
+            self.check_whole().await?;
+            let written = self.write_rows(batch).await.or_wait_for(DATABASE)?;
+            self.client.batch_execute("COMMIT").await.or_wait_for(DATABASE)?;
+            Ok(written)
+        };
+        tokio::time::timeout(DEADLINE, transaction).await.or_wait_for(DATABASE)?
+    }
+
+    async fn write_rows(&self, batch: &Batch) -> Result<Written, Error> {
+        let mut written = self.write_changes(&batch.changes).await?;
+        let episodes: Vec<_> = batch.episodes.iter().collect();
+        written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
+        let rejects: Vec<_> = batch.rejects.iter().chain(&written.refused).collect();
+        written.rows += self.write_rejects(&rejects).await?;
+        Ok(written)
+    }
+
+    async fn write_changes(&self, changes: &[Change]) -> Result<Written, Error> {
+        let mut changes: Vec<_> = changes.iter().collect();
+        // Stable, so each key keeps its log order. All sinks lock in one order, and the index is kinder.
+        changes.sort_by(|a, b| a.key().cmp(&b.key()));
+        let may_be_new = !changes.is_empty()
+            && !self.expects_repeats.load(Relaxed)
+            && changes.iter().all(|change| change.operation == Operation::Merge);
+        if may_be_new
+            && let Ok(written) =
+                self.attempt(self.write_observations(&changes, Keys::AssumedNew)).await?
+        {
+            return Ok(written);
+        }
+        self.isolating(&changes, |some| self.write_observations(some, Keys::LookedUp)).await
+    }
+
+    /// Halves what the database refuses until the bad items stand alone, and sets those aside.
+    async fn isolating<'a, T: Refusable, F: Future<Output = Result<Written, Error>>>(
+        &self,
+        items: &'a [&'a T],
+        write: impl Fn(&'a [&'a T]) -> F,
+    ) -> Result<Written, Error> {
+        let (mut written, mut to_do) = (Written::default(), vec![items]);
+        while let Some(items) = to_do.pop().filter(|items| !items.is_empty()) {
+            match (self.attempt(write(items)).await?, items) {
+                (Ok(part), _) => written += part,
+                (Err(reason), [item]) => written.refused.push(item.refused(&reason)),
+                (Err(_), _) => {
+                    let (first, second) = items.split_at(items.len() / 2);
+                    to_do.extend([second, first]);
+                }
+            }
+        }
+        Ok(written)
+    }
+
+    /// The inner error is the database's reason for refusing the data, with the write undone.
+    async fn attempt(
+        &self,
+        write: impl Future<Output = Result<Written, Error>>,
+    ) -> Result<Result<Written, String>, Error> {
+        self.client.batch_execute("SAVEPOINT attempt").await?;
+        match write.await {
+            Ok(written) => self.client.batch_execute("RELEASE attempt").await.map(|()| Ok(written)),
+            Err(error) => {
+                let Some(reason) = refusal(&error) else { return Err(error) };
+                self.client.batch_execute("ROLLBACK TO attempt; RELEASE attempt").await?;
+                Ok(Err(reason))
+            }
+        }
+    }
+}
+
+/// Bad values, broken constraints, size limits and a trigger's `RAISE`. All else is an outage.
+fn refusal(error: &Error) -> Option<String> {
+    let error = error.as_db_error()?;
+    let is_about_data =
+        ["22", "23", "54000", "P0001"].iter().any(|class| error.code().code().starts_with(class));
+    is_about_data.then(|| error.message().to_owned())
+}
+
+trait Refusable {
+    fn refused(&self, reason: &str) -> Rejected;
+}
+
+impl Refusable for Change {
+    fn refused(&self, reason: &str) -> Rejected {
+        let part = format!("{} {}", self.reading.observed_at, self.reading.sensor_id);
+        refused(self.source.clone(), part, &self.reading, reason)
+    }
+}
+
+impl Refusable for Episode {
+    fn refused(&self, reason: &str) -> Rejected {
+        let source = Source { ingress: "alerts".into(), received_at: self.reported_at };
+        refused(source, format!("{} {}", self.revision, self.id), self, reason)
+    }
+}
+
+fn refused(source: Source, part: String, record: &impl Serialize, reason: &str) -> Rejected {
+    let json = serde_json::to_vec(record).unwrap_or_default();
+    Rejected { part, ..Rejected::new(source, &json, RejectCode::RefusedByDatabase.because(reason)) }
+}

@@ -1,0 +1,18 @@
+//! All of Culvert's SQL.
+
+mod alerts;
+mod batch;
+mod columns;
+mod connect;
+mod latest;
+mod merge;
+mod observations;
+mod offsets;
+mod rejects;
+mod schema;
+
+pub use batch::{Batch, Written};
+pub use connect::Database;
+pub use merge::{Change, Operation};
+pub use offsets::{LogPartition, Move};
+pub use schema::WhenAbsent;

@@ -1,0 +1,160 @@
+use std::borrow::Cow;
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+
+use culvert_model::{Reading, Text, Time, TimeSource};
+use foldhash::HashMap;
+use tokio_postgres::Error;
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::{Json, Type};
+
+use crate::columns::{self, POSITION, column, geometry, timestamp, unless_empty};
+use crate::merge::{self, Change, Operation, Row};
+use crate::{Database, Written};
+
+/// Whether a write first looks for rows with its keys. Without, it fails if there are any.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keys {
+    AssumedNew,
+    LookedUp,
+}
+
+impl Database {
+    /// `changes` are sorted by key, and within a key in log order.
+    pub(crate) async fn write_observations(
+        &self,
+        changes: &[&Change],
+        keys: Keys,
+    ) -> Result<Written, Error> {
+        let by_key: Vec<_> = changes.chunk_by(|a, b| a.key() == b.key()).collect();
+        let mut stored = HashMap::default();
+        if keys == Keys::LookedUp {
+            stored = self.stored_rows(&column(&by_key, |changes| changes[0].key())).await?;
+            self.expects_repeats.store(!stored.is_empty(), Relaxed);
+        }
+
+        let mut written = Written::default();
+        let (mut rows, mut outdated, mut repaired) =
+            (Vec::with_capacity(by_key.len()), Vec::new(), Vec::new());
+        for changes in by_key {
+            let (sensor_id, observed_at) = changes[0].key();
+            let before =
+                if stored.is_empty() { None } else { stored.get(&(sensor_id.into(), observed_at)) };
+            let held = before.map(|row| Row { reading: Cow::Borrowed(&*row.reading), ..*row });
+            let after = merge::apply(held, changes, &mut written.conflicts);
+            if before.zip(after.as_ref()).is_some_and(|(before, after)| before.is_stored_as(after))
+            {
+                continue;
+            }
+            if before.is_some() {
+                outdated.push((sensor_id, observed_at));
+                repaired.extend(
+                    changes.iter().any(|it| it.operation != Operation::Merge).then_some(sensor_id),
+                );
+            }
+            written.rows += usize::from(before.is_some() || after.is_some());
+            rows.extend(after);
+        }
+        self.delete_rows(&outdated).await?;
+        self.copy_rows(&rows).await?;
+        self.advance_latest(&rows).await?;
+        repaired.dedup();
+        for sensor_id in repaired {
+            self.rebuild_latest(sensor_id).await?;
+        }
+        Ok(written)
+    }
+
+    async fn stored_rows(
+        &self,
+        keys: &[(&str, Time)],
+    ) -> Result<HashMap<(Text, Time), Row<'static>>, Error> {
+        // OFFSET 0 keeps this a probe for each key, whatever the planner believes of the table.
+        let sql = format!(
+            "SELECT {ROW}, {POSITION} FROM unnest($1, $2) AS wanted (id, at), LATERAL (
+                 SELECT * FROM culvert.observations WHERE sensor_id = id AND observed_at = at OFFSET 0) o"
+        );
+        let (ids, times) = (column(keys, |key| key.0), column(keys, |key| timestamp(key.1)));
+        let rows = self
+            .client
+            .query_typed(&sql, &[(&ids, Type::TEXT_ARRAY), (&times, Type::TIMESTAMPTZ_ARRAY)])
+            .await?;
+        let keyed =
+            |row: Row<'static>| ((row.reading.sensor_id.clone(), row.reading.observed_at), row);
+        rows.iter().map(|row| read_row(row).map(keyed)).collect()
+    }
+
+    pub(crate) async fn newest_rows(
+        &self,
+        sensor_id: &str,
+        count: i64,
+    ) -> Result<Vec<Row<'static>>, Error> {
+        let sql = format!(
+            "SELECT {ROW}, {POSITION} FROM culvert.observations
+             WHERE sensor_id = $1 ORDER BY observed_at DESC LIMIT $2"
+        );
+        let rows = self
+            .client
+            .query_typed(&sql, &[(&sensor_id, Type::TEXT), (&count, Type::INT8)])
+            .await?;
+        rows.iter().map(read_row).collect()
+    }
+
+    async fn delete_rows(&self, keys: &[(&str, Time)]) -> Result<(), Error> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let sql = "DELETE FROM culvert.observations USING unnest($1, $2) AS outdated (id, at)
+                   WHERE sensor_id = id AND observed_at = at";
+        let (ids, times) = (column(keys, |key| key.0), column(keys, |key| timestamp(key.1)));
+        let keys = [(&ids as _, Type::TEXT_ARRAY), (&times as _, Type::TIMESTAMPTZ_ARRAY)];
+        self.client.execute_typed(sql, &keys).await.map(drop)
+    }
+
+    async fn copy_rows(&self, rows: &[Row<'_>]) -> Result<(), Error> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let sql =
+            format!("COPY culvert.observations ({ROW}, lon, lat, geom) FROM STDIN (FORMAT binary)");
+        let [text, time, json, float] = [Type::TEXT, Type::TIMESTAMPTZ, Type::JSONB, Type::FLOAT8];
+        let types = [&text, &time, &time, &text, &json, &json, &float, &float, &Type::BYTEA]
+            .map(Type::clone);
+        let mut copy = pin!(BinaryCopyInWriter::new(self.client.copy_in(&sql).await?, &types));
+        for Row { received_at, reading } in rows {
+            copy.as_mut()
+                .write(&[
+                    &reading.sensor_id.as_str(),
+                    &timestamp(reading.observed_at),
+                    &timestamp(*received_at),
+                    &reading.time_source.as_str(),
+                    &Json(&reading.metrics),
+                    &unless_empty(&reading.flags),
+                    &reading.position.map(|position| position.lon),
+                    &reading.position.map(|position| position.lat),
+                    &geometry(reading.position),
+                ])
+                .await?;
+        }
+        copy.finish().await.map(drop)
+    }
+}
+
+const ROW: &str = "sensor_id, observed_at, received_at, time_source, metrics, flags";
+
+fn read_row(row: &tokio_postgres::Row) -> Result<Row<'static>, Error> {
+    let time_source: &str = row.try_get("time_source")?;
+    let reading = Reading {
+        sensor_id: row.try_get::<_, &str>("sensor_id")?.into(),
+        observed_at: columns::read_time(row, "observed_at")?,
+        time_source: TimeSource::ALL
+            .into_iter()
+            .find(|it| it.as_str() == time_source)
+            .unwrap_or_default(),
+        metrics: columns::read_named(row, "metrics")?,
+        flags: columns::read_named(row, "flags")?,
+        position: columns::read_position(row)?,
+        ..Reading::default()
+    };
+    Ok(Row { received_at: columns::read_time(row, "received_at")?, reading: Cow::Owned(reading) })
+}

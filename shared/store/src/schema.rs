@@ -1,0 +1,132 @@
+//! Versioned migrations, and knowing when the schema is safe to write to.
+
+use culvert_model::{Fault, OrWait};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+
+use crate::Database;
+use crate::connect::DATABASE;
+
+/// A released migration never changes. Each must leave the previous release able to write.
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_pipeline.sql")];
+
+/// "culvert" in ASCII.
+const MIGRATION_LOCK: i64 = 0x0063_756c_7665_7274;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WhenAbsent {
+    Create,
+    /// It was there before, so a restore is under way, which new tables would break.
+    Wait,
+}
+
+enum Presence {
+    Absent,
+    Partial,
+    Whole,
+}
+
+impl Database {
+    /// Brings the schema up to date, and returns how many migrations that took.
+    pub async fn migrate(&self, srid: i32, when_absent: WhenAbsent) -> Result<usize, Fault> {
+        let version = match self.presence().await? {
+            Presence::Absent if when_absent == WhenAbsent::Create => 0,
+            Presence::Whole => self.version().await.or_wait_for(DATABASE)?,
+            unfinished => return Err(unfinished.fault()),
+        };
+        let applied =
+            if version < MIGRATIONS.len() { self.apply_migrations(srid).await } else { Ok(0) };
+        let applied = applied.or_else(|error| match error.as_db_error() {
+            Some(refusal) if *refusal.code() == SqlState::INSUFFICIENT_PRIVILEGE => {
+                Err(Fault::waiting_for(
+                    "the schema",
+                    format_args!("{}. Run `culvert migrate` as a role that may", refusal.message()),
+                ))
+            }
+            _ => Err(error).or_wait_for(DATABASE),
+        })?;
+        self.check_srid(srid).await.map(|()| applied)
+    }
+
+    pub(crate) async fn check_whole(&self) -> Result<(), Fault> {
+        match self.presence().await? {
+            Presence::Whole => Ok(()),
+            unfinished => Err(unfinished.fault()),
+        }
+    }
+
+    /// A restore drops the primary keys first, and makes each again only after its table's rows.
+    async fn presence(&self) -> Result<Presence, Fault> {
+        let sql = "
+            SELECT count(*), count(i.indrelid), count(*) FILTER (WHERE c.relname = 'migrations')
+            FROM pg_class c
+            LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary AND i.indisvalid
+            WHERE c.relnamespace = to_regnamespace('culvert') AND c.relkind IN ('r', 'p') AND c.relname = ANY ($1)";
+        let tables =
+            ["migrations", "observations", "latest", "alerts", "rejects", "offsets"].as_slice();
+        let rows = self
+            .client
+            .query_typed(sql, &[(&tables, Type::NAME_ARRAY)])
+            .await
+            .or_wait_for(DATABASE)?;
+        Ok(match [0, 1, 2].map(|column| rows[0].get::<_, i64>(column)) {
+            [0, ..] => Presence::Absent,
+            [tables, keyed, 1] if tables == keyed => Presence::Whole,
+            _ => Presence::Partial,
+        })
+    }
+
+    async fn version(&self) -> Result<usize, tokio_postgres::Error> {
+        let rows = self.client.query_typed("SELECT count(*) FROM culvert.migrations", &[]).await?;
+        Ok(rows[0].get::<_, i64>(0) as usize)
+    }
+
+    async fn apply_migrations(&self, srid: i32) -> Result<usize, tokio_postgres::Error> {
+        let prepare = format!(
+            "BEGIN;
+             SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
+             CREATE EXTENSION IF NOT EXISTS postgis;
+             DO $$ BEGIN IF to_regnamespace('culvert') IS NULL THEN CREATE SCHEMA culvert; END IF; END $$;
+             CREATE TABLE IF NOT EXISTS culvert.migrations (
+                 version integer PRIMARY KEY,
+                 applied_at timestamptz NOT NULL DEFAULT now())"
+        );
+        self.client.batch_execute(&prepare).await?;
+        let done = self.version().await?;
+        for (version, migration) in (1..).zip(MIGRATIONS).skip(done) {
+            let migration = migration.replace(":srid", &srid.to_string());
+            let record = format!("INSERT INTO culvert.migrations VALUES ({version})");
+            self.client.batch_execute(&format!("{migration}; {record}")).await?;
+            tracing::info!("applied migration {version}");
+        }
+        self.client.batch_execute("COMMIT").await?;
+        Ok(MIGRATIONS.len().saturating_sub(done))
+    }
+
+    async fn check_srid(&self, srid: i32) -> Result<(), Fault> {
+        let sql = "SELECT postgis_typmod_srid(atttypmod) FROM pg_attribute
+                   WHERE attrelid = 'culvert.observations'::regclass AND attname = 'geom'";
+        let row = self.client.query_typed_one(sql, &[]).await.or_wait_for(DATABASE)?;
+        match row.get::<_, i32>(0) {
+            stored if stored == srid => Ok(()),
+            stored => Err(Fault::fatal(
+                format_args!("gis.srid is {srid}, but the database holds EPSG:{stored}"),
+                format_args!(
+                    "Set gis.srid to {stored}, or give the sink an empty database to refill"
+                ),
+            )),
+        }
+    }
+}
+
+impl Presence {
+    fn fault(self) -> Fault {
+        let cause = match self {
+            Presence::Absent => {
+                "it is gone. Restore it, or run `culvert migrate` to refill it from Kafka"
+            }
+            _ => "a table lacks its primary key, as it does during a restore",
+        };
+        Fault::waiting_for("the schema", cause)
+    }
+}
