@@ -1,0 +1,35 @@
+CARGO_TARGET_DIR ?= $(CURDIR)/target
+export CARGO_TARGET_DIR
+
+# One profile and one set of packages, so that librdkafka and PROJ are compiled once.
+EVERYTHING := --release --workspace --locked
+STACK := tests/stack
+
+.PHONY: demo test lint bench build
+
+demo: build ## Watch 380 simulated covers flow into PostGIS
+	@$(STACK)/install servers
+	@$(STACK)/with $(STACK)/demo $(CARGO_TARGET_DIR)/release/culvert
+
+test: lint ## Lint, then test on real servers; T=name picks tests
+	@$(STACK)/install servers
+	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
+	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
+
+lint:
+	@$(STACK)/install build checks
+	$(STACK)/tool cargo fmt --all --check
+	$(STACK)/tool cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
+	$(STACK)/tool shellcheck --external-sources .ci/run $(addprefix $(STACK)/,demo env.sh install serve tool with)
+	$(STACK)/tool ruff check --no-cache tests
+	$(STACK)/tool ruff format --no-cache --check tests
+	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py
+
+bench: build ## Measure; T=name picks benchmarks
+	@$(STACK)/install servers
+	@$(STACK)/tool cargo bench --workspace --locked --bench pipeline --no-run
+	@$(STACK)/with cargo bench --workspace --locked --bench pipeline -- $(T)
+
+build:
+	@$(STACK)/install build
+	$(STACK)/tool cargo build $(EVERYTHING)

@@ -1,0 +1,27 @@
+//! `make bench`: measurements on the local stack. An argument picks benchmarks by name.
+#![allow(clippy::unwrap_used)]
+
+mod end_to_end;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+mod usage;
+
+const BENCHMARKS: [(&str, fn()); 1] = [("end-to-end", end_to_end::run)];
+
+fn main() {
+    let wanted: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
+            println!("\n== {name}");
+            run();
+        }
+    }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

@@ -1,0 +1,226 @@
+use culvert_model::{Body, Event, Reading, Replace, Retract, Source, Time, Value, avro};
+
+use crate::support::{Backfill, Setup, Site, output_of};
+
+const GROUP_TOOL: &str = "consumer.group.ConsumerGroupCommand";
+
+fn reset_offsets(site: &Site, group: &str) {
+    let group = site.topic(group);
+    site.kafka_tool(
+        GROUP_TOOL,
+        &format!("--group {group} --reset-offsets --all-topics --to-earliest --execute"),
+    );
+}
+
+#[test]
+fn kafkas_own_tool_shows_the_lag_and_replays_into_an_emptied_table() {
+    let site = Site::new();
+    let lag = || -> usize {
+        let table = site
+            .kafka_tool(GROUP_TOOL, &format!("--describe --group {}", site.topic("postgis-sink")));
+        let rows = table.lines().filter(|row| row.contains(&site.topic("readings")));
+        rows.map(|row| row.split_whitespace().nth(5).unwrap().parse::<usize>().unwrap()).sum()
+    };
+    let _others = site.run("mqtt-ingress normaliser alerts");
+    let sink = site.run("postgis-sink");
+    site.publish(Backfill::messages(0..40));
+    site.await_drained(40 * 380);
+    sink.terminate();
+    site.publish(Backfill::messages(40..240));
+    crate::support::eventually("the backlog", || {
+        site.record_count("readings") == Backfill::READINGS
+    });
+    assert_eq!(lag(), 200 * 380);
+
+    let sink = site.run("postgis-sink");
+    Backfill::expect_whole(&site);
+    assert_eq!(lag(), 0);
+    sink.terminate();
+
+    site.sql("TRUNCATE culvert.observations, culvert.alerts");
+    reset_offsets(&site, "postgis-sink");
+    let _sink = site.start("postgis-sink");
+    Backfill::expect_whole(&site);
+}
+
+#[test]
+fn messages_with_one_key_merge_and_the_later_wins_on_replay_too() {
+    let site = Site::new();
+    let culvert = site.run("all");
+    let row = "SELECT metrics, ST_AsText(geom) FROM culvert.observations";
+    site.report("MH-1", [r#"{"ts":1773108000,"water_mm":100,"lon":10,"lat":53}"#]);
+    site.expect(row, r#"{"water_mm": 100}|POINT(10 53)"#);
+    site.report("MH-1", [r#"{"ts":1773108000,"battery_v":3.0}"#]);
+    site.expect(row, r#"{"water_mm": 100, "battery_v": 3.0}|POINT(10 53)"#);
+    assert_eq!(culvert.metric("culvert_conflicts_total"), 0.0);
+
+    site.report(
+        "MH-1",
+        [150, 200].map(|mm| format!(r#"{{"ts":1773108000,"water_mm":{mm},"battery_v":3}}"#)),
+    );
+    site.await_drained(4);
+    assert_eq!(site.sql(row), r#"{"water_mm": 200, "battery_v": 3.0}|POINT(10 53)"#);
+    assert_eq!(site.sql("SELECT metrics->'water_mm' FROM culvert.latest"), "200");
+    assert_eq!(culvert.metric("culvert_conflicts_total"), 2.0);
+    culvert.terminate();
+
+    let before = site.row_versions();
+    for group in ["normaliser", "alerts", "postgis-sink"] {
+        reset_offsets(&site, group);
+    }
+    let culvert = site.run("all");
+    site.await_drained(4);
+    assert_eq!(site.record_count("readings"), 8);
+    assert_eq!(site.row_versions(), before);
+    assert_eq!(culvert.metric("culvert_conflicts_total"), 0.0);
+}
+
+#[test]
+fn the_latest_state_never_goes_backwards() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    let latest = "SELECT observed_at::time, district, metrics, ST_AsText(geom) FROM culvert.latest";
+    site.report(
+        "MH-1",
+        [r#"{"ts":"2026-03-10T05:00:00Z","water_mm":5,"battery_v":3.5,"lon":10,"lat":53}"#],
+    );
+    site.expect_readings(1);
+    site.report("MH-1", [r#"{"ts":"2026-03-10T07:00:00Z","water_mm":7}"#]);
+    site.expect(latest, r#"07:00:00|north|{"water_mm": 7, "battery_v": 3.5}|POINT(10 53)"#);
+    site.report("MH-1", [r#"{"ts":"2026-03-10T06:00:00Z","water_mm":6,"battery_v":3.4}"#]);
+    site.expect_readings(3);
+    site.report(
+        "MH-1",
+        [r#"{"ts":"2026-03-10T04:00:00Z","water_mm":4,"battery_v":3.6,"lon":9,"lat":52}"#],
+    );
+    site.expect_readings(4);
+    assert_eq!(
+        site.sql(latest),
+        r#"07:00:00|north|{"water_mm": 7, "battery_v": 3.4}|POINT(10 53)"#
+    );
+
+    site.report("MH-1", [r#"{"ts":"2136-01-01T00:00:00Z","water_mm":8}"#, r#"{"water_mm":9}"#]);
+    site.expect("SELECT metrics->'water_mm' FROM culvert.latest", "9");
+}
+
+fn encoded(received_at: i64, body: Body) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    avro::encode(
+        &Event { source: Source { ingress: "test".into(), received_at: Time(received_at) }, body },
+        None,
+        &mut bytes,
+    );
+    bytes
+}
+
+fn reading(second: i64, name: &str, value: Value) -> Reading {
+    let metrics = [(name, value)].into_iter().collect();
+    Reading {
+        sensor_id: "MH-1".into(),
+        observed_at: Time(second * 1_000_000),
+        metrics,
+        ..Reading::default()
+    }
+}
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    let site = Site::new();
+    let culvert = site.run("all");
+    site.sql("ALTER TABLE culvert.observations ADD CONSTRAINT no_floods CHECK ((metrics->>'water_mm')::int <> 7002)");
+    let with_nul = encoded(1, Body::Reading(reading(1, "note", "a\0b".into())));
+    site.produce("readings", "MH-1", &[b"not Avro".to_vec(), vec![0; 9], with_nul]);
+    site.produce("raw", "MH-1", &[b"no headers".to_vec()]);
+    site.publish(Backfill::messages(0..10));
+    site.await_drained(3_801);
+    assert_eq!(site.sql("SELECT count(*) FROM culvert.observations"), "3799");
+    assert_eq!(
+        site.sql("SELECT code, count(*) FROM culvert.rejects GROUP BY 1 ORDER BY 1"),
+        "malformed|3\nrefused_by_database|2"
+    );
+    let refused = "SELECT convert_from(payload, 'utf8')::json->'metrics'->>'water_mm' FROM culvert.rejects WHERE reason LIKE '%no_floods%'";
+    assert_eq!(site.sql(refused), "7002");
+    assert_eq!(culvert.metric("culvert_rejects_total"), 5.0);
+}
+
+#[test]
+fn repairs_replace_and_retract_rows() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    let readings = [(1, "cm"), (2, "cm")].map(|(second, name)| {
+        encoded(second, Body::Reading(reading(second, name, Value::Long(4))))
+    });
+    site.produce("readings", "MH-1", &readings);
+    site.expect_readings(2);
+    let replace = Body::Replace(Replace { reading: reading(1, "cover_open", Value::Bool(true)) });
+    let retract = Body::Retract(Retract { sensor_id: "MH-1".into(), observed_at: Time(2_000_000) });
+    site.produce("readings", "MH-1", &[encoded(1, replace), encoded(2, retract)]);
+    site.await_drained(0);
+    for table in ["observations", "latest"] {
+        let rows = site.sql(&format!("SELECT observed_at::time, metrics FROM culvert.{table}"));
+        assert_eq!(rows, r#"00:00:01|{"cover_open": true}"#);
+    }
+    assert_eq!(site.sql("SELECT count(*) FROM culvert.alerts"), "0");
+}
+
+#[test]
+fn text_and_large_integers_are_stored_as_sent() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    site.report(
+        "x'); DROP TABLE culvert.alerts;--\\井",
+        [r#"{"count":9007199254740993,"a\"b":"\t\\N'"}"#],
+    );
+    site.expect(
+        r#"SELECT sensor_id, metrics->>'count', metrics->>'a"b' FROM culvert.observations"#,
+        "x'); DROP TABLE culvert.alerts;--\\井|9007199254740993|\t\\N'",
+    );
+}
+
+#[test]
+fn positions_are_stored_in_the_citys_crs_and_agree_with_postgis() {
+    let mut site = Site::with(Setup { config: "gis.srid = 25832", ..Setup::default() });
+    let culvert = site.run("all");
+    site.report("degrees", [r#"{"lon":9.99,"lat":53.55}"#]);
+    site.report("gauss", [r#"{"easting":3565700,"northing":5935850,"crs":"EPSG:31467"}"#]);
+    site.report("overseas", [r#"{"lon":151.2,"lat":-33.9}"#]);
+    site.expect(
+        "SELECT sensor_id, ST_SRID(geom), round(lon), flags->>'position', ST_DWithin(geom, ST_Transform(CASE sensor_id
+             WHEN 'gauss' THEN ST_Point(3565700, 5935850, 31467) ELSE ST_Point(9.99, 53.55, 4326) END, 25832), 2)
+         FROM culvert.observations ORDER BY 1",
+        "degrees|25832|10||t\ngauss|25832|10||t\noverseas||151|outside the area of gis.srid|",
+    );
+    culvert.terminate();
+
+    site.set("GIS__SRID", "4326");
+    let mut sink = site.start("postgis-sink");
+    assert!(!sink.exit().success());
+    assert!(sink.log().contains("gis.srid is 4326, but the database holds EPSG:25832"));
+
+    site.sql("DROP SCHEMA culvert CASCADE");
+    let _sink = site.start("postgis-sink");
+    site.expect(
+        "SELECT ST_AsEWKT(geom) FROM culvert.observations WHERE sensor_id = 'overseas'",
+        "SRID=4326;POINT(151.2 -33.9)",
+    );
+}
+
+#[test]
+fn a_role_that_may_not_migrate_says_what_to_run() {
+    let mut site = Site::new();
+    let (owner_url, role) = (site.database_url(), site.name.clone());
+    site.administer(&format!("CREATE ROLE {role} LOGIN"));
+    site.set("DATABASE__URL", owner_url.replace("culvert@", &format!("{role}:hunter2@")));
+    let culvert = site.start("all");
+    culvert.waits_for("Run `culvert migrate`");
+
+    let migrate =
+        || output_of(site.culvert().arg("migrate").env("CULVERT_DATABASE__URL", &owner_url));
+    assert!(!migrate().contains("(0 applied)"));
+    assert!(migrate().contains("(0 applied)"));
+    site.sql(&format!("GRANT USAGE ON SCHEMA culvert TO {role}; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA culvert TO {role}"));
+    let culvert = culvert.ready();
+    site.report("MH-1", ["1"]);
+    site.expect_readings(1);
+    assert!(!culvert.log().contains("hunter2"));
+}

@@ -1,0 +1,232 @@
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use bytes::Bytes;
+use culvert_runtime::config::Broker;
+use culvert_simulator::Publisher;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+use super::{Process, SERVICES, Server, culvert, eventually, free_port, stack};
+
+const SHIPPED_MOSQUITTO: &str = include_str!("../../compose/mosquitto.conf");
+
+static MACHINE: RwLock<()> = RwLock::new(());
+
+#[derive(Default)]
+pub(crate) struct Setup {
+    /// The text of `culvert.toml`.
+    pub(crate) config: &'static str,
+    /// In place of the shipped Mosquitto settings.
+    pub(crate) mosquitto: Option<String>,
+    pub(crate) own_postgres: bool,
+    pub(crate) own_kafka: bool,
+    /// No other test runs meanwhile.
+    pub(crate) alone: bool,
+}
+
+/// One installation: its own broker, topics, groups and database.
+pub(crate) struct Site {
+    pub(crate) name: String,
+    pub(crate) mosquitto: Server,
+    pub(crate) postgres: Option<Server>,
+    pub(crate) kafka: Option<Server>,
+    pub(crate) runtime: Runtime,
+    environment: Vec<(String, String)>,
+    directory: TempDir,
+    _machine: (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>),
+}
+
+impl Site {
+    pub(crate) fn new() -> Site {
+        Site::with(Setup::default())
+    }
+
+    pub(crate) fn with(setup: Setup) -> Site {
+        let _machine = (
+            (!setup.alone).then(|| MACHINE.read().unwrap_or_else(PoisonError::into_inner)),
+            setup.alone.then(|| MACHINE.write().unwrap_or_else(PoisonError::into_inner)),
+        );
+        let directory = tempfile::Builder::new().prefix("culvert-test.").tempdir().unwrap();
+        // PostgreSQL may run as another user.
+        std::fs::set_permissions(&directory, Permissions::from_mode(0o711)).unwrap();
+        let path = directory.path();
+        let mosquitto = Server::start(
+            "mosquitto",
+            path,
+            &[setup.mosquitto.as_deref().unwrap_or(SHIPPED_MOSQUITTO)],
+        );
+        let mut site = Site {
+            name: format!("test_{}_{}", std::process::id(), mosquitto.port),
+            mosquitto,
+            postgres: setup.own_postgres.then(|| Server::start("postgres", path, &[])),
+            kafka: setup
+                .own_kafka
+                .then(|| Server::start("kafka", path, &[&free_port().to_string()])),
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+            environment: Vec::new(),
+            directory,
+            _machine,
+        };
+        site.configure(setup.config);
+        site.set("MQTT__URL", site.broker().url);
+        site.set("KAFKA__BROKERS", site.kafka_brokers());
+        site.set("KAFKA__PREFIX", site.name.clone());
+        site.set("DATABASE__URL", site.database_url());
+        site.administer(&format!("CREATE DATABASE {}", site.name));
+        site
+    }
+
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
+        self.directory.path().join(file)
+    }
+
+    pub(crate) fn configure(&self, config: &str) {
+        std::fs::write(self.path("culvert.toml"), config).unwrap();
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: impl Into<String>) {
+        self.environment.push((format!("CULVERT_{key}"), value.into()));
+    }
+
+    pub(crate) fn culvert(&self) -> Command {
+        let mut command = culvert();
+        command.current_dir(&self.directory).envs(self.environment.iter().cloned());
+        command
+    }
+
+    /// Starts a process with these services, and does not wait for it.
+    pub(crate) fn start(&self, services: &str) -> Process {
+        let (mut command, port) = (self.culvert(), free_port());
+        command
+            .arg("run")
+            .args(services.split(' '))
+            .env("CULVERT_HTTP__LISTEN", format!("127.0.0.1:{port}"));
+        Process::spawn(&mut command, self.path(&format!("{services}-{port}.log")), port)
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, services: &str) -> Process {
+        self.start(services).ready()
+    }
+
+    /// Each of [`SERVICES`] in a process of its own.
+    pub(crate) fn run_apart(&self) -> [Process; 4] {
+        SERVICES.map(|service| self.start(service)).map(Process::ready)
+    }
+
+    pub(crate) fn broker(&self) -> Broker {
+        Broker { url: format!("mqtt://127.0.0.1:{}", self.mosquitto.port), ..Broker::default() }
+    }
+
+    pub(crate) fn publish<T: AsRef<str>, P: Into<Bytes>>(
+        &self,
+        messages: impl IntoIterator<Item = (T, P)>,
+    ) {
+        self.runtime.block_on(async {
+            let mut publisher = Publisher::connect(&self.broker(), "").await.unwrap();
+            for (topic, payload) in messages {
+                publisher.publish(topic.as_ref(), payload).await.unwrap();
+            }
+            publisher.close().await.unwrap();
+        });
+    }
+
+    /// Publishes on a cover's telemetry topic.
+    pub(crate) fn report<P: Into<Bytes>>(
+        &self,
+        cover: &str,
+        payloads: impl IntoIterator<Item = P>,
+    ) {
+        let topic = format!("city/manholes/north/{cover}/telemetry");
+        self.publish(payloads.into_iter().map(|payload| (&topic, payload)));
+    }
+
+    fn server_url(&self) -> String {
+        let own =
+            |server: &Server| format!("postgresql://culvert@127.0.0.1:{}/postgres", server.port);
+        self.postgres.as_ref().map_or_else(|| stack("DATABASE_URL"), own)
+    }
+
+    pub(crate) fn database_url(&self) -> String {
+        format!("{}/{}", self.server_url().rsplit_once('/').unwrap().0, self.name)
+    }
+
+    /// Runs SQL outside the site's database.
+    pub(crate) fn administer(&self, sql: &str) {
+        self.query(&self.server_url(), sql).unwrap();
+    }
+
+    /// The rows, a line each, with `|` between columns.
+    #[track_caller]
+    pub(crate) fn sql(&self, sql: &str) -> String {
+        self.query(&self.database_url(), sql).unwrap()
+    }
+
+    fn query(&self, url: &str, sql: &str) -> Result<String, tokio_postgres::Error> {
+        self.runtime.block_on(async {
+            let mut config: tokio_postgres::Config = url.parse()?;
+            let (client, socket) = config.options("-c timezone=UTC").connect(NoTls).await?;
+            let socket = tokio::spawn(socket);
+            let messages = client.simple_query(sql).await;
+            drop(client);
+            _ = socket.await;
+            let line = |message: &SimpleQueryMessage| {
+                let SimpleQueryMessage::Row(row) = message else { return None };
+                Some(
+                    (0..row.len())
+                        .map(|column| row.get(column).unwrap_or(""))
+                        .collect::<Vec<_>>()
+                        .join("|"),
+                )
+            };
+            Ok(messages?.iter().filter_map(line).collect::<Vec<_>>().join("\n"))
+        })
+    }
+
+    /// Waits until the query gives these rows.
+    #[track_caller]
+    pub(crate) fn expect(&self, sql: &str, rows: &str) {
+        struct Shown(Result<String, tokio_postgres::Error>);
+        impl Drop for Shown {
+            fn drop(&mut self) {
+                if std::thread::panicking() {
+                    eprintln!("the query last gave {:?}", self.0);
+                }
+            }
+        }
+        let mut last = Shown(Ok(String::new()));
+        eventually(&format!("{rows:?} from {sql}"), || {
+            last.0 = self.query(&self.database_url(), sql);
+            last.0.as_deref().ok() == Some(rows)
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_readings(&self, count: usize) {
+        self.expect("SELECT count(*) FROM culvert.observations", &count.to_string());
+    }
+
+    #[track_caller]
+    pub(crate) fn await_at_least(&self, readings: usize) {
+        self.expect(&format!("SELECT count(*) >= {readings} FROM culvert.observations"), "t");
+    }
+
+    /// Differs if any row has been written again, even with the same values.
+    pub(crate) fn row_versions(&self) -> String {
+        let of = |table| {
+            format!("SELECT count(*), sum(hashtext(xmin::text || ctid::text)) FROM culvert.{table}")
+        };
+        self.sql(&["observations", "latest", "alerts", "rejects"].map(of).join(";"))
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        _ = self.query(&self.server_url(), &format!("DROP DATABASE {} WITH (FORCE)", self.name));
+    }
+}
