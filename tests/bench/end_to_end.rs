@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use culvert_model::Time;
 use culvert_runtime::mqtt::{Connection, Incoming, Outgoing, Session};
-use culvert_runtime::process;
+
 use culvert_simulator::Fleet;
 
 use crate::median;
@@ -14,9 +14,9 @@ use crate::usage::{cpu_seconds, peak_mib};
 
 const START: Time = Time(1_772_323_200_000_000);
 const COVERS: usize = 1_000;
-const MINUTES: u32 = 600;
+const MINUTES: u32 = 400;
 const MESSAGES: usize = COVERS * MINUTES as usize;
-const ROUNDS: u32 = 5;
+const ROUNDS: u32 = 3;
 
 struct Run {
     rate: f64,
@@ -80,7 +80,10 @@ fn messages(fleet: &Fleet, round: u32) -> Vec<(&str, Bytes)> {
 }
 
 fn ceiling(site: &Site, messages: &[(&str, Bytes)]) -> f64 {
-    let (broker, runtime) = (site.broker(), process::runtime().unwrap());
+    let (broker, runtime) = (
+        site.broker(),
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+    );
     let mut link = runtime.block_on(async {
         let mut link = Connection::open(&broker, "ceiling", Session::Clean).await.unwrap();
         link.queue(Outgoing::Subscribe(&["city/manholes/+/+/telemetry".to_owned()])).unwrap();
@@ -88,21 +91,23 @@ fn ceiling(site: &Site, messages: &[(&str, Bytes)]) -> f64 {
         link.receive().await.map(|_| link).unwrap()
     });
     // It rests between reads as ingress does, which is also when Mosquitto is fastest.
-    let subscriber = runtime.spawn(async move {
-        let mut count = 0;
-        while count < MESSAGES {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-            link.fill().await.unwrap();
-            while let Some(Incoming::Publish(publish)) = link.buffered().unwrap() {
-                link.queue(Outgoing::Ack(publish.id)).unwrap();
-                count += 1;
+    let subscriber = std::thread::spawn(move || {
+        runtime.block_on(async move {
+            let mut count = 0;
+            while count < MESSAGES {
+                std::thread::sleep(Duration::from_millis(10));
+                link.fill().await.unwrap();
+                while let Some(Incoming::Publish(publish)) = link.buffered().unwrap() {
+                    link.queue(Outgoing::Ack(publish.id)).unwrap();
+                    count += 1;
+                }
+                link.flush().await.unwrap();
             }
-            link.flush().await.unwrap();
-        }
+        })
     });
     let started_at = Instant::now();
     site.publish(messages.iter().cloned());
-    runtime.block_on(subscriber).unwrap();
+    subscriber.join().unwrap();
     MESSAGES as f64 / started_at.elapsed().as_secs_f64()
 }
 

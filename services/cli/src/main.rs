@@ -13,6 +13,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use culvert_runtime::{Config, process, telemetry};
 
+/// It serves librdkafka too, which frees on one thread what it allocated on another.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// Sensor telemetry from MQTT through Kafka into PostGIS, with alarms, losing nothing.
 #[derive(Parser)]
 #[command(version)]

@@ -18,8 +18,6 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         let mut source = subscriptions::source(&cluster, config, "mqtt", &config.mqtt, &routes)?;
         let mut router = Router::new(&cluster, &source, &routes)?;
         let producer = Producer::new(service, router.topics())?;
-        service.block_on(mqtt::forward(service, &mut source, |arrivals| {
-            router.deliver(arrivals, &producer)
-        }))
+        mqtt::forward(service, &mut source, |arrivals| router.deliver(arrivals, &producer))
     })
 }

@@ -115,5 +115,10 @@ impl Route {
 }
 
 fn level(topic: &str, index: usize) -> Option<&str> {
-    topic.split(['/']).nth(index)
+    let mut start = 0;
+    let mut levels = topic.as_bytes().split(|&byte| byte == b'/');
+    for _ in 0..index {
+        start += levels.next()?.len() + 1;
+    }
+    topic.get(start..start + levels.next()?.len())
 }

@@ -18,13 +18,18 @@ pub struct Source {
     pub received_at: Time,
 }
 
-/// The variants are in the order of the Avro union.
+/// Each variant has the name of its branch of the Avro union.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
+    #[serde(rename = "culvert.Reading")]
     Reading(Reading),
+    #[serde(rename = "culvert.Presence")]
     Presence(Presence),
+    #[serde(rename = "culvert.Tick")]
     Tick(Tick),
+    #[serde(rename = "culvert.Replace")]
     Replace(Replace),
+    #[serde(rename = "culvert.Retract")]
     Retract(Retract),
 }
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Text;
 
-/// What a sensor measured. The variants are in the order of the Avro union.
-#[derive(Clone)]
+/// What a sensor measured.
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
 pub enum Value {
     Long(i64),
     Double(f64),
@@ -54,25 +55,6 @@ impl From<&str> for Value {
     }
 }
 
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        // JSON takes the bare value. Avro finds a union's branch faster by index than by type.
-        fn branch<S: Serializer>(to: S, index: u32, v: impl Serialize) -> Result<S::Ok, S::Error> {
-            if to.is_human_readable() {
-                v.serialize(to)
-            } else {
-                to.serialize_newtype_variant("Value", index, "", &v)
-            }
-        }
-        match self {
-            Value::Long(number) => branch(to, 0, number),
-            Value::Double(number) => branch(to, 1, number),
-            Value::Bool(flag) => branch(to, 2, flag),
-            Value::Text(text) => branch(to, 3, text),
-        }
-    }
-}
-
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Value, D::Error> {
         struct Scalar;
@@ -114,7 +96,7 @@ pub type Metrics = Named<Value>;
 /// For each field of a message that is not among its metrics, the reason.
 pub type Flags = Named<Text>;
 
-/// A small map, sorted by name, in one allocation.
+/// A small map in one allocation. Its order is jsonb's, shorter names first, which is cheap to keep.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Named<V>(Vec<(Text, V)>);
 
@@ -124,10 +106,13 @@ impl<V> Named<V> {
     }
 
     fn search(&self, name: &str) -> Result<usize, usize> {
+        let order = |other: &str| {
+            other.len().cmp(&name.len()).then_with(|| other.bytes().cmp(name.bytes()))
+        };
         match self.0.last() {
             // Stored maps are sorted already.
-            Some((last, _)) if last.as_str() < name => Err(self.0.len()),
-            _ => self.0.binary_search_by(|(other, _)| other.as_str().cmp(name)),
+            Some((last, _)) if order(last).is_lt() => Err(self.0.len()),
+            _ => self.0.binary_search_by(|(other, _)| order(other)),
         }
     }
 
@@ -218,8 +203,11 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Named<V> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Named<V>, A::Error> {
-                let mut named = Named::with_capacity(map.size_hint().unwrap_or(0).min(64));
+                let mut named = Named::default();
                 while let Some((name, value)) = map.next_entry::<Text, V>()? {
+                    if named.is_empty() {
+                        named.0.reserve(8);
+                    }
                     named.insert(name, value);
                 }
                 Ok(named)

@@ -6,6 +6,7 @@ pub mod config;
 pub mod consumer;
 pub mod kafka;
 pub mod mqtt;
+mod pace;
 pub mod process;
 mod service;
 pub mod telemetry;

@@ -66,9 +66,7 @@ impl Database {
     }
 
     async fn write_changes(&self, changes: &[Change]) -> Result<Written, Error> {
-        let mut changes: Vec<_> = changes.iter().collect();
-        // Stable, so each key keeps its log order. All sinks lock in one order, and the index is kinder.
-        changes.sort_by(|a, b| a.key().cmp(&b.key()));
+        let changes = by_key(changes);
         let may_be_new = !changes.is_empty()
             && !self.expects_repeats.load(Relaxed)
             && changes.iter().all(|change| change.operation == Operation::Merge);
@@ -116,6 +114,30 @@ impl Database {
             }
         }
     }
+}
+
+/// Each key keeps its log order. Sinks then lock rows in one order, and fill index pages in turn.
+fn by_key(changes: &[Change]) -> Vec<&Change> {
+    let mut ranks = foldhash::HashMap::<&str, usize>::default();
+    let mut keyed: Vec<_> = (changes.iter())
+        .map(|change| {
+            let next = ranks.len();
+            (
+                *ranks.entry(&change.reading.sensor_id).or_insert(next),
+                change.reading.observed_at,
+                change,
+            )
+        })
+        .collect();
+    // Comparing text for every change would cost more than the rest of the write.
+    let mut sensors: Vec<_> = ranks.into_iter().collect();
+    sensors.sort_unstable();
+    let mut places = vec![0; sensors.len()];
+    for (place, (_, rank)) in sensors.into_iter().enumerate() {
+        places[rank] = place;
+    }
+    keyed.sort_by_key(|&(rank, observed_at, _)| (places[rank], observed_at));
+    keyed.into_iter().map(|(.., change)| change).collect()
 }
 
 /// Bad values, broken constraints, size limits and a trigger's `RAISE`. All else is an outage.

@@ -4,6 +4,8 @@ mod json;
 mod positions;
 mod times;
 
+use std::collections::BTreeMap;
+
 use culvert_decode::{Decoded, Decoder, Format, Message, Projector, Route};
 use culvert_model::{Reading, Reject, Time};
 
@@ -76,8 +78,10 @@ fn summary(reading: &Reading) -> String {
         reading.sensor_id.to_string(),
         time.trim_start_matches("2026-06-20T").replace('Z', ""),
     ];
-    words.extend(reading.metrics.iter().map(|(name, value)| format!("{name}={value:?}")));
-    words.extend(reading.flags.iter().map(|(name, why)| format!("!{name}={why}")));
+    let (metrics, flags) =
+        (BTreeMap::from_iter(reading.metrics.iter()), BTreeMap::from_iter(reading.flags.iter()));
+    words.extend(metrics.iter().map(|(name, value)| format!("{name}={value:?}")));
+    words.extend(flags.iter().map(|(name, why)| format!("!{name}={why}")));
     words.extend(reading.position.map(|at| format!("@{:.3},{:.3}", at.lon, at.lat)));
     words.join(" ")
 }

@@ -7,17 +7,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::checkpoint::Checkpoints;
 use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
-use crate::Service;
 use crate::kafka::{Cluster, Topic};
 use crate::service::Backoff;
 use crate::telemetry::Health;
+use crate::{Service, pace};
 
 const BATCH_RECORDS: usize = 10_000;
 const BATCH_BYTES: usize = 4 << 20;
 
-/// A batch stays open in proportion to the last one's size: not at all when it is quiet, and up to
-/// [`LONGEST_LINGER`] from 20,000 records a second, where large batches save the most.
-const LINGER_PER_RECORD: Duration = Duration::from_micros(50);
 const LONGEST_LINGER: Duration = Duration::from_millis(100);
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -166,7 +163,7 @@ impl<'a, S: Stage> Pump<'a, S> {
 
     /// Returns how many records it read: none only after a quiet second or an interruption.
     fn read_batch(&mut self, last_records: usize) -> Result<usize, Fault> {
-        let linger = (LINGER_PER_RECORD * last_records as u32).min(LONGEST_LINGER);
+        let linger = pace::linger(last_records, LONGEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
         while records < BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use culvert_model::{Fault, Time};
-use tokio::time::{Instant, interval, sleep_until, timeout};
+use culvert_model::{Fault, OrWait, Time};
+use tokio::time::{Instant, interval, timeout};
 
 use super::connection::READ_BYTES;
 use super::{Connection, Incoming, Outgoing, Publish, Session};
@@ -12,15 +12,14 @@ use crate::config::Broker;
 use crate::kafka::Confirmation;
 use crate::service::Backoff;
 use crate::telemetry::Health;
-use crate::{Service, clock};
+use crate::{Service, clock, pace};
 
 /// Past either of these the socket is not read. A broker may overrun its window, and QoS 0 has none.
 const MOST_PENDING_BYTES: usize = 32 << 20;
 const MOST_PENDING_MESSAGES: usize = 100_000;
 
-/// With this many unconfirmed the window is wide and busy, and wake-ups cost more than waiting.
-const BUSY_MESSAGES: usize = 64;
-const BUSY_READ_INTERVAL: Duration = Duration::from_millis(10);
+/// Short enough that a burst fits in the socket's buffers meanwhile.
+const LONGEST_REST: Duration = Duration::from_millis(25);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -41,13 +40,24 @@ pub struct Arrival {
 }
 
 /// Reconnects until the process stops. It fails only when `deliver` or a confirmation does.
-pub async fn forward(
+/// It takes the whole thread, so that nothing wakes while it rests between reads.
+pub fn forward(
+    service: &Service,
+    source: &mut Source<'_>,
+    deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
+) -> Result<(), Fault> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.or_wait_for("the operating system")?.block_on(reconnect(service, source, deliver))
+}
+
+async fn reconnect(
     service: &Service,
     source: &mut Source<'_>,
     deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
 ) -> Result<(), Fault> {
     let (pending, backoff) = Default::default();
-    let mut forwarder = Forwarder { service, source, deliver, pending, backoff };
+    let mut forwarder =
+        Forwarder { service, source, deliver, pending, backoff, is_subscribed: false };
     service
         .health
         .wait(forwarder.source.name, format!("connecting to source {}", forwarder.source.name));
@@ -87,6 +97,7 @@ struct Forwarder<'a, 's, D> {
     deliver: D,
     pending: Pending,
     backoff: Backoff,
+    is_subscribed: bool,
 }
 
 impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
@@ -98,13 +109,13 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
             return Ok(());
         };
         self.subscribe(&mut link)?;
-        let mut is_subscribed = self.take_packets(&mut link)?;
+        self.take_packets(&mut link)?;
 
         let mut heartbeat = interval(Duration::from_secs(1));
-        let [mut heard_at, mut pinged_at, mut read_at] = [Instant::now(); 3];
+        let [mut heard_at, mut pinged_at] = [Instant::now(); 2];
         loop {
             link.flush().await?;
-            let (has_room, is_resting) = (self.pending.has_room(), Instant::now() < read_at);
+            let has_room = self.pending.has_room();
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return self.drain(link).await,
@@ -117,17 +128,17 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
                         return Err(link.fault("it stopped answering").into());
                     }
                     if pinged_at.elapsed() >= link.ping_interval() {
-                        link.queue(if is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
+                        link.queue(if self.is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
                         (pinged_at, self.backoff) = (Instant::now(), Backoff::default());
                     }
                 }
-                () = sleep_until(read_at), if is_resting => {}
-                bytes = link.fill(), if has_room && !is_resting => {
+                bytes = link.fill(), if has_room => {
                     let is_drained = bytes? < READ_BYTES;
                     heard_at = Instant::now();
-                    is_subscribed |= self.take_packets(&mut link)?;
-                    if is_drained && self.pending.messages >= BUSY_MESSAGES {
-                        read_at = heard_at + BUSY_READ_INTERVAL;
+                    let messages = self.take_packets(&mut link)?;
+                    if is_drained {
+                        // An async sleep would still wake for every packet.
+                        std::thread::sleep(pace::linger(messages, LONGEST_REST));
                     }
                 }
             }
@@ -143,6 +154,7 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
         if let Some(seconds) = link.accepted.session_expiry.filter(|seconds| *seconds < u32::MAX) {
             tracing::warn!("{} keeps messages only through an outage of {seconds} s", link.address);
         }
+        self.is_subscribed = false;
         link.queue(Outgoing::Subscribe(&self.source.filters))?;
         if !self.source.stale_filters.is_empty() {
             link.queue(Outgoing::Unsubscribe(&self.source.stale_filters))?;
@@ -150,27 +162,30 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
         Ok(())
     }
 
-    /// Hands on the messages that have been read. Returns whether the subscription was granted.
-    fn take_packets(&mut self, link: &mut Connection) -> Result<bool, Failed> {
-        let (mut publishes, mut is_granted) = (Vec::new(), false);
+    /// Hands on the messages that have been read. Returns how many there were.
+    fn take_packets(&mut self, link: &mut Connection) -> Result<usize, Failed> {
+        let mut publishes = Vec::new();
         let outcome = loop {
             match link.buffered() {
                 Ok(Some(Incoming::Publish(publish))) => publishes.push(publish),
-                Ok(Some(Incoming::Subscribed(grants))) => is_granted = self.judge(&grants, link),
+                Ok(Some(Incoming::Subscribed(grants))) => {
+                    self.is_subscribed = self.judge(&grants, link)
+                }
                 Ok(Some(_)) => {}
                 end => break end,
             }
         };
-        if !publishes.is_empty() {
-            let stamps = (clock::stamps(publishes.len()).0..).map(Time);
+        let count = publishes.len();
+        if count > 0 {
+            let stamps = (clock::stamps(count).0..).map(Time);
             let arrivals: Vec<_> = (publishes.into_iter().zip(stamps))
                 .map(|(publish, received_at)| Arrival { publish, received_at })
                 .collect();
-            self.service.metrics.note_received(arrivals.len());
+            self.service.metrics.note_received(count);
             let confirmation = (self.deliver)(&arrivals).map_err(Failed::Onward)?;
             self.pending.push(&arrivals, confirmation);
         }
-        Ok(outcome.map(|_| is_granted)?)
+        Ok(outcome.map(|_| count)?)
     }
 
     fn judge(&self, grants: &[Result<u8, String>], link: &Connection) -> bool {
