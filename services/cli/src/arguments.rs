@@ -2,9 +2,33 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use anyhow::Context;
+use culvert_model::Time;
+use culvert_runtime::clock;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 /// `90s`, `4h`, `2 days` or `PT15M`.
 pub(crate) fn duration(text: &str) -> anyhow::Result<Duration> {
     Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?)
+}
+
+/// An instant in RFC 3339, a date or time in this machine's zone, or a [`duration`] ago.
+pub(crate) fn moment(text: &str) -> anyhow::Result<Time> {
+    if let Ok(instant) = text.parse() {
+        return Ok(instant);
+    }
+    let (now, zone) = (clock::now(), TimeZone::system());
+    let local = match (text.parse::<DateTime>(), text.parse::<jiff::civil::Time>()) {
+        (Ok(local), _) => local,
+        // The last time that the clock said so.
+        (_, Ok(of_day)) if text.contains(':') => {
+            let today = zone.to_datetime(Timestamp::from_microsecond(now.0)?);
+            (if of_day <= today.time() { today.date() } else { today.date().yesterday()? })
+                .to_datetime(of_day)
+        }
+        _ => return Ok(now - duration(text).context("write it as 2026-03-10T02:00Z, 02:00 or 4h")?),
+    };
+    Ok(zone.to_timestamp(local)?.into())
 }

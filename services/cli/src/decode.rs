@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use culvert_decode::{Decoded, Decoder, Format, Message};
+use culvert_decode::{Decoded, Decoder, Format, Memory, Message};
 use culvert_model::{Flags, Metrics, Reading, Time};
 use culvert_runtime::{Config, clock};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -57,6 +57,8 @@ struct Printed {
     flags: Flags,
     #[serde(skip_serializing_if = "Option::is_none")]
     district: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<String>,
     #[serde(flatten)]
     degrees: Option<Degrees>,
     #[serde(flatten)]
@@ -87,7 +89,7 @@ pub(crate) fn execute(
     };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (mut input, mut output) = (BufReader::new(text), BufWriter::new(std::io::stdout().lock()));
-    let (mut line, mut unreadable) = (Vec::new(), 0);
+    let (mut line, mut unreadable, mut memory) = (Vec::new(), 0, Memory::default());
     for number in 1.. {
         if input.buffer().is_empty() {
             output.flush()?;
@@ -99,7 +101,7 @@ pub(crate) fn execute(
         if line.trim_ascii().is_empty() {
             continue;
         }
-        let outcome = decode_line(&mut decoder, &line).unwrap_or_else(|error| {
+        let outcome = decode_line(&mut decoder, &mut memory, &line).unwrap_or_else(|error| {
             unreadable += 1;
             Output::Reject(format!("input line {number}: {error:#}"))
         });
@@ -113,7 +115,7 @@ pub(crate) fn execute(
     Ok(())
 }
 
-fn decode_line(decoder: &mut Decoder, line: &[u8]) -> anyhow::Result<Output> {
+fn decode_line(decoder: &mut Decoder, memory: &mut Memory, line: &[u8]) -> anyhow::Result<Output> {
     let Input { topic, payload, payload_base64, received_at, route, retained } =
         serde_json::from_slice(line)?;
     let payload = match (payload_base64, payload.map(RawValue::get)) {
@@ -128,13 +130,10 @@ fn decode_line(decoder: &mut Decoder, line: &[u8]) -> anyhow::Result<Output> {
         .map_or_else(|| Ok(clock::stamp()), |text| text.parse::<Time>())
         .context("received_at")?;
     Ok(
-        match decoder.decode(Message {
-            topic: &topic,
-            payload: &payload,
-            received_at,
-            retained,
-            route: &route,
-        }) {
+        match decoder.decode(
+            Message { topic: &topic, payload: &payload, received_at, retained, route: &route },
+            memory,
+        ) {
             Ok(Decoded { readings, ignored, .. }) if readings.is_empty() => Output::Ignore(ignored),
             Ok(Decoded { readings, .. }) => {
                 Output::Readings(readings.into_iter().map(Printed::from).collect())
@@ -153,6 +152,7 @@ impl From<Reading> for Printed {
             metrics: reading.metrics,
             flags: reading.flags,
             district: reading.district.map(String::from),
+            profile: reading.profile.map(String::from),
             degrees: reading.position.map(|at| Degrees { lon: at.lon, lat: at.lat }),
             projected: reading
                 .position

@@ -1,8 +1,10 @@
 //! The `culvert` command.
 
 mod arguments;
+mod check;
 mod decode;
 mod migrate;
+mod rejects;
 mod run;
 mod simulate;
 
@@ -33,10 +35,15 @@ struct Cli {
 enum Command {
     /// Run services until SIGTERM or Ctrl-C
     Run(run::Arguments),
+    /// Validate the settings, and try each connection
+    Check(check::Arguments),
     /// Create or upgrade the database schema
     Migrate,
     /// Decode messages offline, with the normaliser's own code
     Decode(decode::Arguments),
+    /// Look at the messages that were set aside
+    #[command(subcommand)]
+    Rejects(rejects::Command),
     /// Publish the readings of a simulated fleet of manhole covers
     Simulate(simulate::Arguments),
 }
@@ -60,14 +67,16 @@ fn main() -> ExitCode {
 }
 
 fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
-    let config = Config::load(config.as_deref())?;
+    let config = Config::load(config.as_deref());
     let runtime = process::runtime()?;
     runtime.block_on(async {
         match command {
-            Command::Run(arguments) => run::execute(config, arguments).await,
-            Command::Migrate => migrate::execute(&config).await,
-            Command::Decode(arguments) => decode::execute(&config, arguments),
-            Command::Simulate(arguments) => simulate::execute(&config, arguments).await,
+            Command::Run(arguments) => run::execute(config?, arguments).await,
+            Command::Check(arguments) => check::execute(config, arguments).await,
+            Command::Rejects(command) => rejects::execute(&config?, command).await,
+            Command::Migrate => migrate::execute(&config?).await,
+            Command::Decode(arguments) => decode::execute(&config?, arguments),
+            Command::Simulate(arguments) => simulate::execute(&config?, arguments).await,
         }
     })
 }

@@ -4,19 +4,29 @@ mod router;
 mod subscriptions;
 
 use culvert_model::Fault;
+use culvert_runtime::config::Broker;
 use culvert_runtime::kafka::{Cluster, Producer};
 use culvert_runtime::{Service, mqtt};
 
 use router::Router;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
-    let config = &service.config;
     let cluster = Cluster::open(service)?;
+    let sources: Vec<_> = service.config.sources().collect();
+    for (name, _) in &sources {
+        service.health.wait(name, format!("connecting to source {name}"));
+    }
+    service.side_by_side(sources, |(name, broker)| forward(service, &cluster, name, broker));
+    Ok(())
+}
+
+fn forward(service: &Service, cluster: &Cluster, name: &str, broker: &Broker) -> Result<(), Fault> {
+    let routes: Vec<_> =
+        service.config.routes.iter().filter(|route| route.broker == name).collect();
     // A failed delivery may have ended the producer, or come from a topic's changed limit.
     service.keep_trying(|| {
-        let routes: Vec<_> = config.routes.iter().collect();
-        let mut source = subscriptions::source(&cluster, config, "mqtt", &config.mqtt, &routes)?;
-        let mut router = Router::new(&cluster, &source, &routes)?;
+        let mut source = subscriptions::source(cluster, &service.config, name, broker, &routes)?;
+        let mut router = Router::new(cluster, &source, &routes)?;
         let producer = Producer::new(service, router.topics())?;
         mqtt::forward(service, &mut source, |arrivals| router.deliver(arrivals, &producer))
     })

@@ -18,7 +18,7 @@ pub(crate) fn source<'a>(
     broker: &'a Broker,
     routes: &[&Route],
 ) -> Result<Source<'a>, Fault> {
-    let client_id = config.client_id(broker);
+    let client_id = config.client_id(name, broker);
     let disjoint = Filter::disjoint(routes.iter().map(|route| &route.filter));
     let filters: BTreeSet<_> = disjoint.iter().map(Filter::subscription).collect();
 

@@ -1,11 +1,15 @@
 //! Decodes raw messages into Avro readings, and sets aside those that it cannot read.
 
-use culvert_decode::{Decoded, Decoder, Message};
+mod rebirth;
+
+use culvert_decode::{Decoded, Decoder, Memory, Message, sparkplug};
 use culvert_model::raw::Receipt;
-use culvert_model::{Body, Event, Fault, Keyed, Reject, RejectCode, Rejected};
+use culvert_model::{Body, Event, Fault, Reject, RejectCode, Rejected};
 use culvert_runtime::Service;
-use culvert_runtime::consumer::{self, Offsets, Stage, Stateless};
+use culvert_runtime::consumer::{self, Offsets, Stage};
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Outbox, Output, Record};
+
+use rebirth::Rebirths;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
     let decoder = service.config.decoder(&service.config.routes)?;
@@ -14,26 +18,34 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let mut outbox = Outbox::new(service);
     let readings = outbox.output(&cluster, kafka::READINGS)?;
     let rejects = outbox.output(&cluster, kafka::REJECTS)?;
-    consumer::run(&cluster, &inputs, Normaliser { service, decoder, outbox, readings, rejects })
+    let rebirths = Rebirths::new(service);
+    consumer::run(
+        &cluster,
+        &inputs,
+        Normaliser { service, decoder, rebirths, outbox, readings, rejects },
+    )
 }
 
 struct Normaliser<'a> {
     service: &'a Service,
     decoder: Decoder,
+    rebirths: Rebirths,
     outbox: Outbox,
     readings: Output<Event>,
     rejects: Output<Rejected>,
 }
 
 impl Stage for Normaliser<'_> {
-    type State = Stateless;
+    type State = sparkplug::Node;
 
-    fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
+    fn apply(&mut self, record: &Record<'_>, memory: &mut Memory) -> Result<(), Fault> {
         let (topic, receipt) = match record.raw_headers() {
             Ok(headers) => headers,
             Err(reject) => return self.set_aside(record.unreadable(reject)),
         };
-        let Err(reject) = self.normalise(topic, receipt, record.value()) else { return Ok(()) };
+        let Err(reject) = self.normalise(topic, receipt, record.value(), memory) else {
+            return Ok(());
+        };
         self.set_aside(Rejected {
             route: receipt.route.to_owned(),
             mqtt_topic: String::from_utf8_lossy(topic).into_owned(),
@@ -61,6 +73,7 @@ impl Normaliser<'_> {
         topic: &[u8],
         receipt: Receipt<'_>,
         payload: &[u8],
+        memory: &mut Memory,
     ) -> Result<(), Reject> {
         let Receipt { received_at, retained, route, oversize, size, .. } = receipt;
         if oversize {
@@ -71,7 +84,12 @@ impl Normaliser<'_> {
         let topic = str::from_utf8(topic)
             .map_err(|_| RejectCode::Malformed.because("the topic is not UTF-8"))?;
         let message = Message { topic, payload, received_at, retained, route };
-        let Decoded { readings, presence, .. } = self.decoder.decode(message)?;
+        let decoded = self.decoder.decode(message, memory);
+        if let Some((route, node)) = self.decoder.out_of_step() {
+            self.service.metrics.sequence_gaps.add(1);
+            self.rebirths.ask(route, node, received_at);
+        }
+        let Decoded { readings, presence, .. } = decoded?;
         self.service.metrics.ignored.add(usize::from(readings.is_empty()));
         for body in
             readings.into_iter().map(Body::Reading).chain(presence.into_iter().map(Body::Presence))

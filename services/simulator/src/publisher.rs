@@ -17,7 +17,7 @@ pub struct Publisher {
 impl Publisher {
     pub async fn connect(broker: &Broker, client_id: &str) -> Result<Publisher, Fault> {
         // MQTT 5 would hold it to the broker's window, which is 20 on Mosquitto.
-        let broker = Broker { version: MqttVersion::V3, ..broker.clone() };
+        let broker = Broker { version: Some(MqttVersion::V3), ..broker.clone() };
         let link = Connection::open(&broker, client_id, Session::Clean).await?;
         Ok(Publisher { link, last_id: 0, unacknowledged: 0 })
     }

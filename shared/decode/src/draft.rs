@@ -1,214 +1,165 @@
-//! What a format found in a message, and how that becomes readings.
+//! What a format found of one reading.
 
-use std::fmt::Debug;
-
-use compact_str::format_compact;
-use culvert_model::{Flags, Metrics, Presence, Reading, Reject, RejectCode};
+use culvert_model::{Flags, Metrics, Point, Reading, Reject, RejectCode};
 use culvert_model::{Text, Time, TimeSource, Value};
 
-use crate::position::Reported;
-use crate::time::{self, Clock};
-use crate::{Decoded, Message, Projector, Route, limits};
-
-pub(crate) struct Context<'a> {
-    pub(crate) message: Message<'a>,
-    pub(crate) route: &'a Route,
-}
-
-impl Context<'_> {
-    /// The id in the topic.
-    pub(crate) fn sensor_id(&self) -> Option<&str> {
-        self.route.sensor_id(self.message.topic)
-    }
-
-    pub(crate) fn clock(&self) -> Clock<'_> {
-        Clock { mapping: &self.route.mapping, received_at: self.message.received_at }
-    }
-
-    pub(crate) fn is_possible(&self, time: Time) -> bool {
-        time::is_possible(time, self.message.received_at)
-    }
-
-    /// The id that the payload gave, else the topic's, else the whole topic.
-    fn identify(&self, sensor_id: Option<Text>) -> Result<Text, Reject> {
-        let id = sensor_id.unwrap_or_else(|| self.sensor_id().unwrap_or(self.message.topic).into());
-        if id.trim().is_empty() {
-            return Err(RejectCode::Incomplete.because("the sensor id is empty"));
-        }
-        storable_id(id)
-    }
-
-    fn district(&self) -> Result<Option<Text>, Reject> {
-        self.route.district(self.message.topic).map(|name| storable_id(name.into())).transpose()
-    }
-}
-
-fn storable_id(id: Text) -> Result<Text, Reject> {
-    limits::ID_BYTES.check(id.len())?;
-    without_nul(&id, &id).map(|()| id)
-}
-
-fn without_nul(field: &str, text: &str) -> Result<(), Reject> {
-    if text.bytes().all(|byte| byte != 0) {
-        return Ok(());
-    }
-    let cause = format_args!("{field:?} holds a NUL, which PostgreSQL cannot store");
-    Err(RejectCode::Malformed.because(cause))
-}
+use crate::context::Context;
+use crate::json::Json;
+use crate::mapping::Path;
+use crate::position::{self, Reported};
+use crate::{Mapping, Projector, limits};
 
 #[derive(Default)]
 pub(crate) struct Draft {
     pub(crate) sensor_id: Option<Text>,
     pub(crate) time: Option<(Time, TimeSource)>,
-    pub(crate) metrics: Metrics,
-    pub(crate) flags: Flags,
+    pub(crate) metrics: Vec<(Text, Value)>,
+    /// Of the metrics whose unit the payload gives apart from the value.
+    pub(crate) units: Vec<(Text, Text)>,
+    pub(crate) flags: Vec<(Text, Text)>,
     pub(crate) position: Option<Reported>,
 }
 
 impl Draft {
+    pub(crate) fn of(sensor_id: Option<Text>) -> Draft {
+        Draft { sensor_id, ..Draft::default() }
+    }
+
     pub(crate) fn add(&mut self, name: Text, value: Value) -> Result<(), Reject> {
-        limits::NAME_BYTES.check(name.len())?;
-        without_nul(&name, &name)?;
-        if let Value::Text(text) = &value {
-            without_nul(&name, text)?;
+        storable(&name, if let Value::Text(text) = &value { text } else { "" })?;
+        if value.as_f64().is_some_and(|number| !number.is_finite()) {
+            return self.flag(name, "not_a_number".into());
         }
-        if let Some(other) = self.metrics.insert(name.clone(), value)
-            && self.metrics.get(&name) != Some(&other)
-        {
-            return Err(RejectCode::Ambiguous.because(format_args!("`{name}` has two values")));
-        }
+        self.metrics.push((name, value));
         limits::METRICS.check(self.metrics.len())
     }
 
-    fn settle(
+    pub(crate) fn flag(&mut self, name: Text, mut why: Text) -> Result<(), Reject> {
+        why.truncate(why.floor_char_boundary(200));
+        storable(&name, &why)?;
+        self.flags.push((name, why));
+        limits::METRICS.check(self.flags.len())
+    }
+
+    /// The metric of that name; failing that, in any letter case.
+    pub(crate) fn position_of(&self, name: &str) -> Option<usize> {
+        let names = || self.metrics.iter().map(|(name, _)| name);
+        names()
+            .position(|other| other == name)
+            .or_else(|| names().position(|other| other.eq_ignore_ascii_case(name)))
+    }
+
+    pub(crate) fn unit_of(&self, name: &str) -> &str {
+        self.units.iter().find(|(other, _)| other == name).map_or("", |(_, unit)| unit)
+    }
+
+    /// Whether the message gave it, even as a value that had to be flagged.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        match name {
+            "time" if self.time.is_some() => true,
+            "position" if matches!(self.position, Some(Ok(_))) => true,
+            "time" | "position" => false,
+            _ => {
+                self.position_of(name).is_some()
+                    || self.flags.iter().any(|(other, _)| other == name)
+            }
+        }
+    }
+
+    /// `None` if it holds no measurement.
+    pub(crate) fn settle(
         mut self,
         context: &Context<'_>,
         projector: &mut Projector,
-    ) -> Result<Reading, Reject> {
-        let located = self.position.map(|point| projector.locate(point?));
+    ) -> Result<Option<Reading>, Reject> {
+        let mapping = context.mapping(&self.sensor_id);
+        self.position = self.mapped_position(mapping, context).or(self.position);
+        mapping.apply(&mut self)?;
+        let located = self.position.take().map(|point| projector.locate(point?));
+        let is_measurement = |(name, _): &(Text, Text)| name != "time";
+        if self.metrics.is_empty()
+            && !self.flags.iter().any(is_measurement)
+            && !matches!(located, Some(Ok(_)))
+        {
+            return Ok(None);
+        }
         match &located {
-            Some(Err(why)) => drop(self.flags.insert("position", why.into())),
+            Some(Err(why)) => self.flag("position".into(), why.into())?,
             Some(Ok(position)) if position.projected.is_none() => {
-                self.flags.insert("position", "outside the area of gis.srid".into());
+                self.flag("position".into(), "outside the area of gis.srid".into())?;
             }
             _ => {}
         }
-        let receipt = (context.message.received_at, TimeSource::Receipt);
-        let (observed_at, time_source) = self.time.unwrap_or(receipt);
-        Ok(Reading {
-            sensor_id: context.identify(self.sensor_id)?,
+        if let Some(path @ Path::Level(_)) = &mapping.sensor_id {
+            self.sensor_id = context.mapped_id(path);
+        }
+        let (observed_at, time_source) =
+            self.time.unwrap_or((context.message.received_at, TimeSource::Receipt));
+        let two_values =
+            |name| RejectCode::Ambiguous.because(format_args!("`{name}` has two values"));
+        Ok(Some(Reading {
+            sensor_id: identify(self.sensor_id, context)?,
             observed_at,
             time_source,
-            metrics: self.metrics,
-            flags: self.flags,
+            metrics: Metrics::unambiguous(self.metrics).map_err(two_values)?,
+            flags: Flags::from(self.flags),
             position: located.and_then(Result::ok),
-            district: context.district()?,
-            profile: None,
-        })
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Drafts {
-    readings: Vec<Draft>,
-    metrics: usize,
-    presence: Vec<(Option<Text>, bool)>,
-    ignored: Option<&'static str>,
-}
-
-impl Drafts {
-    pub(crate) fn push(&mut self, draft: Draft) -> Result<(), Reject> {
-        self.metrics += draft.metrics.len();
-        limits::MESSAGE_METRICS.check(self.metrics)?;
-        if self.readings.is_empty() {
-            self.readings.reserve_exact(1);
-        }
-        self.readings.push(draft);
-        limits::READINGS.check(self.readings.len())
+            district: district(context)?,
+            profile: mapping.profile.clone(),
+        }))
     }
 
-    pub(crate) fn presence(&mut self, sensor_id: Option<Text>, online: bool) {
-        self.presence.push((sensor_id, online));
-        self.ignore(if online { "presence: online" } else { "presence: offline" });
-    }
-
-    pub(crate) fn ignore(&mut self, why: &'static str) {
-        self.ignored = Some(why);
-    }
-
-    pub(crate) fn settle(
-        self,
+    fn mapped_position(
+        &mut self,
+        mapping: &Mapping,
         context: &Context<'_>,
-        projector: &mut Projector,
-    ) -> Result<Decoded, Reject> {
-        let mut readings = Vec::with_capacity(self.readings.len());
-        for draft in self.readings {
-            let reading = draft.settle(context, projector)?;
-            if !reading.metrics.is_empty() || reading.position.is_some() {
-                readings.push(reading);
+    ) -> Option<Result<Point, String>> {
+        let mut take = |path: &Path| match path {
+            Path::Level(name) => context.level(name).map(|text| Json::Text(text.to_owned().into())),
+            Path::Field(name) => {
+                match self.position_of(name).map(|index| self.metrics.remove(index).1) {
+                    Some(Value::Text(text)) => Some(Json::Text(text.into_string().into())),
+                    Some(number) => number.as_f64().map(Json::Double),
+                    None => position::coordinate(path.find(context.root?)?).map(Json::Double),
+                }
             }
-        }
-        let mut decoded = Decoded {
-            readings: one_for_each_key(readings)?,
-            presence: Vec::new(),
-            ignored: self.ignored.unwrap_or("no measurement"),
         };
-        if context.message.retained {
-            // Every subscription replays it, so its arrival says nothing of when it was sent.
-            decoded.readings.retain(|reading| reading.time_source != TimeSource::Receipt);
-            decoded.ignored = "a retained message with no time of its own";
-            return Ok(decoded);
+        let (x, y) = mapping.x.as_ref().zip(mapping.y.as_ref())?;
+        let unreadable = || Err(format!("`{x}` and `{y}` are not two numbers"));
+        match (take(x), take(y)) {
+            (None, None) => None,
+            (Some(x), Some(y)) => {
+                Some(position::point(&x, &y, mapping.crs.map(Ok)).unwrap_or_else(unreadable))
+            }
+            _ => Some(unreadable()),
         }
-        for (sensor_id, online) in self.presence {
-            let sensor_id = context.identify(sensor_id)?;
-            let (observed_at, district) = (context.message.received_at, context.district()?);
-            decoded.presence.push(Presence { sensor_id, observed_at, online, district });
-        }
-        Ok(decoded)
     }
 }
 
-/// Merges the parts of a message that share a sensor and time.
-fn one_for_each_key(readings: Vec<Reading>) -> Result<Vec<Reading>, Reject> {
-    if readings.len() < 2 {
-        return Ok(readings);
+/// The id that the payload gave, else the topic's, else the whole topic.
+pub(crate) fn identify(sensor_id: Option<Text>, context: &Context<'_>) -> Result<Text, Reject> {
+    let id =
+        sensor_id.unwrap_or_else(|| context.sensor_id().unwrap_or(context.message.topic).into());
+    if id.trim().is_empty() {
+        return Err(RejectCode::Incomplete.because("the sensor id is empty"));
     }
-    let mut places = foldhash::HashMap::default();
-    let mut merged: Vec<Reading> = Vec::with_capacity(readings.len());
-    for reading in readings {
-        let key = (reading.sensor_id.clone(), reading.observed_at);
-        let place = *places.entry(key).or_insert(merged.len());
-        match merged.get_mut(place) {
-            Some(first) => merge(first, reading)?,
-            None => merged.push(reading),
-        }
-    }
-    Ok(merged)
+    storable_id(id)
 }
 
-/// The later value wins, as between messages. Without times, the two are not rivals but a series.
-fn merge(first: &mut Reading, later: Reading) -> Result<(), Reject> {
-    let mut overrule = |name: &str, earlier: &dyn Debug| {
-        if later.time_source == TimeSource::Receipt {
-            let cause = format_args!("`{name}` has several values and no times to tell them apart");
-            return Err(RejectCode::Ambiguous.because(cause));
-        }
-        first.flags.insert(name, format_compact!("overruled: {earlier:?}"));
-        Ok(())
-    };
-    for (name, value) in later.metrics {
-        if let Some(earlier) = first.metrics.insert(name.clone(), value.clone())
-            && earlier != value
-        {
-            overrule(&name, &earlier)?;
-        }
+pub(crate) fn district(context: &Context<'_>) -> Result<Option<Text>, Reject> {
+    context.route.district(context.message.topic).map(|name| storable_id(name.into())).transpose()
+}
+
+pub(crate) fn storable_id(id: Text) -> Result<Text, Reject> {
+    limits::ID_BYTES.check(id.len())?;
+    storable(&id, "").map(|()| id)
+}
+
+fn storable(name: &str, text: &str) -> Result<(), Reject> {
+    limits::NAME_BYTES.check(name.len())?;
+    if name.bytes().chain(text.bytes()).all(|byte| byte != 0) {
+        return Ok(());
     }
-    if let Some(position) = later.position
-        && let Some(earlier) = first.position.replace(position)
-        && earlier != position
-    {
-        overrule("position", &(earlier.lon, earlier.lat))?;
-    }
-    first.flags.extend(later.flags);
-    limits::METRICS.check(first.metrics.len())
+    Err(RejectCode::Malformed
+        .because(format_args!("{name:?} holds a NUL, which PostgreSQL cannot store")))
 }

@@ -44,6 +44,14 @@ impl<'a> Json<'a> {
         if let Json::Text(text) = self { Some(text) } else { None }
     }
 
+    pub(crate) fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Json::Long(number) => Some(number as f64),
+            Json::Double(number) => Some(number),
+            _ => None,
+        }
+    }
+
     /// A string or an integer, as the name of something.
     pub(crate) fn as_id(&self) -> Option<Text> {
         match self {

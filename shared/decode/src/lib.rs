@@ -1,25 +1,31 @@
 //! MQTT messages to readings. Nothing here does I/O or reads a clock.
 //!
-//! A format turns bytes into drafts; [`Decoder`] then settles what all formats share:
-//! identity, time, limits and position.
+//! A format turns bytes into drafts. What all formats share is then settled in one place:
+//! the mapping, identity, time, limits and position.
 
+mod context;
 mod crs;
 mod draft;
 mod fields;
+mod findings;
 mod formats;
 mod json;
 pub mod limits;
+mod mapping;
 mod number;
 mod position;
+mod roles;
 mod route;
 mod time;
 
-use culvert_model::{Presence, Reading, Reject, RejectCode, Time};
+use culvert_model::{Keyed, Presence, Reading, Reject, RejectCode, Time};
 
+use context::Context;
 pub use crs::{Epsg, Projector};
-use draft::{Context, Drafts};
-pub use formats::Format;
-pub use route::{Mapping, Route};
+use findings::Findings;
+pub use formats::{Format, sparkplug};
+pub use mapping::{Mapping, Profiles, shipped_profiles};
+pub use route::{Mappings, Route};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'a> {
@@ -40,39 +46,73 @@ pub struct Decoded {
     pub ignored: &'static str,
 }
 
+/// What must be remembered between messages.
+pub type Memory = Keyed<sparkplug::Node>;
+
 pub struct Decoder {
-    routes: Vec<Route>,
+    routes: Vec<(Route, Mappings)>,
     projector: Projector,
+    /// Set by the last message, even a rejected one.
+    out_of_step: Option<(usize, sparkplug::OutOfStep)>,
 }
 
 impl Decoder {
-    /// Fails if PROJ does not know a CRS that a route names.
-    pub fn new(routes: &[Route], mut projector: Projector) -> Result<Decoder, String> {
-        let routes: Vec<_> = routes.iter().filter(|route| route.is_decoded()).cloned().collect();
-        for epsg in routes.iter().filter_map(|route| route.mapping.crs) {
-            projector.check(epsg.0)?;
+    /// Fails if a route names a profile, or a CRS, that is not known.
+    pub fn new(
+        routes: &[Route],
+        profiles: &Profiles,
+        mut projector: Projector,
+    ) -> Result<Decoder, String> {
+        let mut decoded = Vec::new();
+        for route in routes.iter().filter(|route| route.is_decoded()) {
+            let mappings = route.mappings(profiles)?;
+            mappings
+                .all()
+                .filter_map(|mapping| mapping.crs)
+                .try_for_each(|crs| projector.check(crs.0))?;
+            decoded.push((route.clone(), mappings));
         }
-        Ok(Decoder { routes, projector })
+        Ok(Decoder { routes: decoded, projector, out_of_step: None })
     }
 
-    pub fn decode(&mut self, message: Message<'_>) -> Result<Decoded, Reject> {
+    pub fn decode(&mut self, message: Message<'_>, memory: &mut Memory) -> Result<Decoded, Reject> {
+        self.out_of_step = None;
         limits::PAYLOAD_BYTES.check(message.payload.len())?;
-        let route = route_for(&self.routes, message)?;
-        if message.payload.is_empty() {
-            let ignored = "an empty message clears a retained one";
-            return Ok(Decoded { ignored, ..Decoded::default() });
-        }
-        let context = Context { message, route };
-        let mut drafts = Drafts::default();
-        route.format().read(&context, &mut drafts)?;
-        drafts.settle(&context, &mut self.projector)
+        let index = self.route_for(message)?;
+        let (route, mappings) = &self.routes[index];
+        let context = Context { message, route, mappings, model: None, root: None };
+        let mut findings = Findings::new(&mut self.projector);
+        match route.format() {
+            _ if message.payload.is_empty() => {
+                findings.ignore("an empty message clears a retained one")
+            }
+            Format::Json => formats::json::read(&context, &mut findings),
+            Format::Status => formats::status::read(&context, &mut findings),
+            Format::Ttn => formats::ttn::read(&context, &mut findings),
+            Format::Chirpstack => formats::chirpstack::read(&context, &mut findings),
+            Format::Geojson => formats::geojson::read(&context, &mut findings),
+            Format::Senml => formats::senml::read(&context, &mut findings),
+            Format::Sparkplug => {
+                let mut out_of_step = None;
+                let read = sparkplug::read(&context, &mut findings, memory, &mut out_of_step);
+                self.out_of_step = out_of_step.map(|node| (index, node));
+                read
+            }
+        }?;
+        findings.finish()
     }
-}
 
-/// The route that ingress chose, or the first that matches if that one has been renamed.
-fn route_for<'a>(routes: &'a [Route], message: Message<'_>) -> Result<&'a Route, Reject> {
-    let matches = |route: &&Route| route.filter.matches(message.topic);
-    (routes.iter().filter(|route| route.name == message.route).find(matches))
-        .or_else(|| routes.iter().find(matches))
+    /// The Sparkplug node, if any, of which the last message showed that something was missed.
+    pub fn out_of_step(&self) -> Option<(&Route, &sparkplug::OutOfStep)> {
+        self.out_of_step.as_ref().map(|(index, node)| (&self.routes[*index].0, node))
+    }
+
+    /// The route that ingress chose, or the first that matches if that one has been renamed.
+    fn route_for(&self, message: Message<'_>) -> Result<usize, Reject> {
+        let routes = || self.routes.iter().map(|(route, _)| route);
+        (routes()
+            .position(|route| route.name == message.route && route.filter.matches(message.topic)))
+        .or_else(|| routes().position(|route| route.filter.matches(message.topic)))
         .ok_or_else(|| RejectCode::NoRoute.because("no route with a format matches the topic"))
+    }
 }

@@ -10,10 +10,13 @@ pub struct Limit {
 pub const PAYLOAD_BYTES: Limit = Limit { most: 1 << 20, what: "bytes in a payload" };
 pub const NESTING: Limit = Limit { most: 32, what: "levels of nesting" };
 pub const READINGS: Limit = Limit { most: 10_000, what: "readings in a message" };
-pub const METRICS: Limit = Limit { most: 1_000, what: "metrics in a reading" };
+pub const METRICS: Limit = Limit { most: 10_000, what: "metrics in a reading" };
 pub const MESSAGE_METRICS: Limit = Limit { most: 100_000, what: "metrics in a message" };
 pub const ID_BYTES: Limit = Limit { most: 256, what: "bytes in a sensor id or district" };
 pub const NAME_BYTES: Limit = Limit { most: 256, what: "bytes in a metric's name" };
+
+pub const BIRTH_BYTES: Limit =
+    Limit { most: 4 << 20, what: "bytes of names in the births of one Sparkplug node" };
 
 impl Limit {
     pub fn check(&self, count: usize) -> Result<(), Reject> {

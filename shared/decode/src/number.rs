@@ -31,3 +31,13 @@ pub(crate) fn decimal(text: &str) -> Option<f64> {
     let number: f64 = text.parse().or_else(|_| text.replacen(',', ".", 1).parse()).ok()?;
     number.is_finite().then_some(number)
 }
+
+/// A number and the unit after it, as in `1268 mm`. A remark in brackets is dropped.
+pub(crate) fn quantity(text: &str) -> Option<(f64, &str)> {
+    let text = text.split('(').next()?.trim();
+    let length =
+        text.find(|c: char| !c.is_ascii_digit() && !"+-.,".contains(c)).unwrap_or(text.len());
+    let (digits, unit) = text.split_at(length);
+    let unpadded = || decimal(digits).filter(|_| !digits.contains(','));
+    Some((number(digits).and_then(|value| value.as_f64()).or_else(unpadded)?, unit.trim_start()))
+}

@@ -3,9 +3,10 @@
 use culvert_model::Point;
 
 use crate::crs::Epsg;
-use crate::fields::{Role, Roles, Taken};
+use crate::fields::Taken;
 use crate::json::Json;
 use crate::number::decimal;
+use crate::roles::{Role, Roles};
 
 /// A point as the message gave it, or why it gave none that can be used.
 pub(crate) type Reported = Result<Point, String>;
@@ -60,10 +61,12 @@ pub(crate) fn point(
     crs: Option<Result<Epsg, String>>,
 ) -> Option<Reported> {
     let (x, y) = coordinate(x).zip(coordinate(y))?;
-    if (x, y) == (0.0, 0.0) {
-        return Some(Err("no fix".to_owned()));
-    }
-    Some(crs.unwrap_or(Ok(Epsg(Point::WGS84))).map(|Epsg(epsg)| Point { epsg, x, y }))
+    Some(crs.unwrap_or(Ok(Epsg(Point::WGS84))).and_then(|Epsg(epsg)| fix(Point { epsg, x, y })))
+}
+
+/// A receiver that has not found itself says (0, 0).
+pub(crate) fn fix(point: Point) -> Reported {
+    if (point.x, point.y) == (0.0, 0.0) { Err("no fix".to_owned()) } else { Ok(point) }
 }
 
 /// A code, a name, or the `crs` member of 2008's GeoJSON.
@@ -73,14 +76,12 @@ pub(crate) fn named_crs(crs: &Json<'_>) -> Result<Epsg, String> {
     name.unwrap_or(crs).as_id().unwrap_or_default().parse()
 }
 
-fn coordinate(value: &Json<'_>) -> Option<f64> {
+pub(crate) fn coordinate(value: &Json<'_>) -> Option<f64> {
     match value {
-        Json::Long(number) => Some(*number as f64),
-        Json::Double(number) => Some(*number),
         Json::Text(text) => {
             let number = decimal(text.trim_matches(|c: char| "NSEW° ".contains(c)))?;
             Some(if text.contains(['S', 'W']) { -number.abs() } else { number })
         }
-        _ => None,
+        number => number.as_f64(),
     }
 }

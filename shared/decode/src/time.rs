@@ -9,9 +9,9 @@ use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use regex::Regex;
 
+use crate::Mapping;
 use crate::json::Json;
 use crate::number::decimal;
-use crate::route::Mapping;
 
 /// Clocks that were never set count from 1970, 1980 or 2000.
 const EARLIEST: Time = Time(978_307_200_000_000);
@@ -194,7 +194,7 @@ fn offset(name: &str, digits: &str) -> Result<Option<Offset>, &'static str> {
     }
 }
 
-fn fractional_epoch(count: f64) -> Time {
+pub(crate) fn fractional_epoch(count: f64) -> Time {
     let micros_per_unit = match count {
         ..1e11 => 1e6,
         1e11..1e14 => 1e3,

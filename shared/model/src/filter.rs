@@ -47,6 +47,11 @@ impl Filter {
         self.spell(|_| "+".to_owned())
     }
 
+    /// The same topics, outside any shared group.
+    pub fn unshared(&self) -> String {
+        Filter { share: None, ..self.clone() }.subscription()
+    }
+
     fn spell(&self, named: impl Fn(&str) -> String) -> String {
         let share = self.share.iter().map(|group| format!("$share/{group}"));
         let levels = self.levels.iter().map(|level| match level {

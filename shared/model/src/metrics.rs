@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -101,19 +102,21 @@ pub type Flags = Named<Text>;
 pub struct Named<V>(Vec<(Text, V)>);
 
 impl<V> Named<V> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Named(Vec::with_capacity(capacity))
+    /// Fails with the name that has two different values.
+    pub fn unambiguous(mut entries: Vec<(Text, V)>) -> Result<Self, Text>
+    where
+        V: PartialEq,
+    {
+        entries.sort_by(|a, b| order(&a.0, &b.0));
+        entries.dedup();
+        match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            Some(pair) => Err(pair[0].0.clone()),
+            None => Ok(Named(entries)),
+        }
     }
 
     fn search(&self, name: &str) -> Result<usize, usize> {
-        let order = |other: &str| {
-            other.len().cmp(&name.len()).then_with(|| other.bytes().cmp(name.bytes()))
-        };
-        match self.0.last() {
-            // Stored maps are sorted already.
-            Some((last, _)) if order(last).is_lt() => Err(self.0.len()),
-            _ => self.0.binary_search_by(|(other, _)| order(other)),
-        }
+        self.0.binary_search_by(|(other, _)| order(other, name))
     }
 
     pub fn get(&self, name: &str) -> Option<&V> {
@@ -154,6 +157,22 @@ impl<V> Named<V> {
     }
 }
 
+fn order(a: &str, b: &str) -> Ordering {
+    a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+}
+
+/// Of entries with one name, the last wins.
+impl<V> From<Vec<(Text, V)>> for Named<V> {
+    fn from(mut entries: Vec<(Text, V)>) -> Self {
+        if !entries.is_sorted_by(|a, b| order(&a.0, &b.0).is_lt()) {
+            entries.reverse();
+            entries.sort_by(|a, b| order(&a.0, &b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
+        }
+        Named(entries)
+    }
+}
+
 impl<V> Default for Named<V> {
     fn default() -> Self {
         Named(Vec::new())
@@ -171,9 +190,8 @@ impl<V> IntoIterator for Named<V> {
 
 impl<N: Into<Text>, V> Extend<(N, V)> for Named<V> {
     fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, entries: I) {
-        for (name, value) in entries {
-            self.insert(name, value);
-        }
+        self.0.extend(entries.into_iter().map(|(name, value)| (name.into(), value)));
+        *self = std::mem::take(&mut self.0).into();
     }
 }
 
@@ -203,14 +221,14 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Named<V> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Named<V>, A::Error> {
-                let mut named = Named::default();
-                while let Some((name, value)) = map.next_entry::<Text, V>()? {
-                    if named.is_empty() {
-                        named.0.reserve(8);
+                let mut entries = Vec::new();
+                while let Some(entry) = map.next_entry()? {
+                    if entries.is_empty() {
+                        entries.reserve(8);
                     }
-                    named.insert(name, value);
+                    entries.push(entry);
                 }
-                Ok(named)
+                Ok(entries.into())
             }
         }
 

@@ -1,6 +1,7 @@
 //! What every service shares. Its two loops, [`consumer`] and [`mqtt::forward`], are the only
 //! code that acknowledges anything.
 
+pub mod check;
 pub mod clock;
 pub mod config;
 pub mod consumer;

@@ -1,6 +1,5 @@
 //! Starts services side by side, and stops them together.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,7 +49,8 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         let token = running.token();
         let thread = std::thread::Builder::new().name(service.name.to_owned());
         let body = move || {
-            supervise(&service, entry);
+            let _span = tracing::error_span!("service", name = service.name).entered();
+            service.supervise(|| entry(&service));
             drop(token);
         };
         thread.spawn(body).map_err(out_of_resources)?;
@@ -68,16 +68,4 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         tracing::warn!("stopping undrained; what was not acknowledged will be read again");
     }
     shutdown.failure.get().cloned().map_or(Ok(()), Err)
-}
-
-fn supervise(service: &Service, entry: Entry) {
-    let _span = tracing::error_span!("service", name = service.name).entered();
-    let panicked =
-        |_| Err(Fault::fatal(format_args!("{} panicked", service.name), "Report this bug"));
-    match catch_unwind(AssertUnwindSafe(|| entry(service))).unwrap_or_else(panicked) {
-        Err(fault) if !(fault.is_transient() && service.is_stopping()) => {
-            service.shutdown.fail(fault)
-        }
-        _ => tracing::info!("stopped"),
-    }
 }

@@ -1,3 +1,4 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -5,6 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use culvert_model::Fault;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::Config;
 use crate::telemetry::{Health, Metrics};
@@ -37,6 +39,36 @@ impl Shutdown {
 impl Service {
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.runtime.block_on(future)
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task.in_current_span());
+    }
+
+    /// Runs `work` on a thread for each part, until all have ended.
+    pub fn side_by_side<T: Send>(
+        &self,
+        parts: Vec<T>,
+        work: impl Fn(T) -> Result<(), Fault> + Sync,
+    ) {
+        let (work, span) = (&work, &tracing::Span::current());
+        std::thread::scope(|threads| {
+            for part in parts {
+                threads.spawn(move || span.in_scope(|| self.supervise(|| work(part))));
+            }
+        });
+    }
+
+    /// Stops the process if `work` fails for good.
+    pub(crate) fn supervise(&self, work: impl FnOnce() -> Result<(), Fault>) {
+        let panicked =
+            |_| Err(Fault::fatal(format_args!("{} panicked", self.name), "Report this bug"));
+        match catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked) {
+            Err(fault) if !(fault.is_transient() && self.is_stopping()) => {
+                self.shutdown.fail(fault)
+            }
+            _ => {}
+        }
     }
 
     pub fn is_stopping(&self) -> bool {

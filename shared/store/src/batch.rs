@@ -118,26 +118,15 @@ impl Database {
 
 /// Each key keeps its log order. Sinks then lock rows in one order, and fill index pages in turn.
 fn by_key(changes: &[Change]) -> Vec<&Change> {
-    let mut ranks = foldhash::HashMap::<&str, usize>::default();
-    let mut keyed: Vec<_> = (changes.iter())
-        .map(|change| {
-            let next = ranks.len();
-            (
-                *ranks.entry(&change.reading.sensor_id).or_insert(next),
-                change.reading.observed_at,
-                change,
-            )
-        })
-        .collect();
     // Comparing text for every change would cost more than the rest of the write.
-    let mut sensors: Vec<_> = ranks.into_iter().collect();
-    sensors.sort_unstable();
-    let mut places = vec![0; sensors.len()];
-    for (place, (_, rank)) in sensors.into_iter().enumerate() {
-        places[rank] = place;
+    let mut by_sensor = foldhash::HashMap::<&str, Vec<&Change>>::default();
+    for change in changes {
+        by_sensor.entry(&change.reading.sensor_id).or_default().push(change);
     }
-    keyed.sort_by_key(|&(rank, observed_at, _)| (places[rank], observed_at));
-    keyed.into_iter().map(|(.., change)| change).collect()
+    let mut sensors: Vec<_> = by_sensor.into_iter().collect();
+    sensors.sort_unstable_by_key(|(sensor_id, _)| *sensor_id);
+    sensors.iter_mut().for_each(|(_, changes)| changes.sort_by_key(|it| it.reading.observed_at));
+    sensors.into_iter().flat_map(|(_, changes)| changes).collect()
 }
 
 /// Bad values, broken constraints, size limits and a trigger's `RAISE`. All else is an outage.

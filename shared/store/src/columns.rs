@@ -1,10 +1,12 @@
 //! Culvert's values as PostgreSQL's. Only built-in types cross the wire, so nothing is prepared.
 
 use std::error::Error;
+use std::fmt::Debug;
 use std::time::SystemTime;
 
 use bytes::BytesMut;
 use culvert_model::{Named, Point, Position, Time};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::types::{IsNull, Json, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Error as SqlError, Row};
@@ -21,8 +23,31 @@ pub(crate) fn timestamp(time: Time) -> SystemTime {
 }
 
 /// Null for an empty map, which costs a row nothing.
-pub(crate) fn unless_empty<V>(named: &Named<V>) -> Option<Json<&Named<V>>> {
-    (!named.is_empty()).then_some(Json(named))
+pub(crate) fn unless_empty<V>(named: &Named<V>) -> Option<Jsonb<&Named<V>>> {
+    (!named.is_empty()).then_some(Jsonb(named))
+}
+
+/// As tokio-postgres's `Json`, but through a `Vec`, which takes many small writes twice as fast.
+#[derive(Debug)]
+pub(crate) struct Jsonb<T>(pub(crate) T);
+
+impl<T: Serialize + Debug> ToSql for Jsonb<T> {
+    fn to_sql(
+        &self,
+        _: &Type,
+        bytes: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+        const VERSION: u8 = 1;
+        bytes.extend_from_slice(&[VERSION]);
+        bytes.extend_from_slice(&serde_json::to_vec(&self.0)?);
+        Ok(IsNull::No)
+    }
+
+    fn accepts(sql_type: &Type) -> bool {
+        *sql_type == Type::JSONB
+    }
+
+    to_sql_checked!();
 }
 
 /// A point as EWKB, which is `geometry`'s binary form and casts to it from `bytea`.

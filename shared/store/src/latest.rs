@@ -4,14 +4,14 @@ use std::time::SystemTime;
 
 use culvert_model::{Metrics, Named, Position, Text, Time};
 use tokio_postgres::Error;
-use tokio_postgres::types::{Json, Type};
+use tokio_postgres::types::Type;
 
 use crate::Database;
-use crate::columns::{self, POSITION, Parameter, column, geometry, timestamp, unless_empty};
+use crate::columns::{self, Jsonb, POSITION, Parameter, column, geometry, timestamp, unless_empty};
 use crate::merge::Row;
 
 /// A sensor that invents names must not grow its row for ever.
-const MOST_METRICS: usize = 1_000;
+const MOST_METRICS: usize = 10_000;
 
 /// How far back a repair looks for values that the newest rows lack.
 const REBUILD_ROWS: i64 = 1_000;
@@ -153,7 +153,7 @@ impl Database {
             (&column(rows, |row| timestamp(row.observed_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| timestamp(row.received_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| row.district.as_deref()), Type::TEXT_ARRAY),
-            (&column(rows, |row| Json(&row.metrics)), Type::JSONB_ARRAY),
+            (&column(rows, |row| Jsonb(&row.metrics)), Type::JSONB_ARRAY),
             (&column(rows, |row| unless_empty(&row.metric_times)), Type::JSONB_ARRAY),
             (
                 &column(rows, |row| row.position.map(|(time, _)| timestamp(time))),

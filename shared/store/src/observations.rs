@@ -1,14 +1,15 @@
 use std::borrow::Cow;
-use std::pin::pin;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use culvert_model::{Reading, Text, Time, TimeSource};
 use foldhash::HashMap;
 use tokio_postgres::Error;
-use tokio_postgres::binary_copy::BinaryCopyInWriter;
-use tokio_postgres::types::{Json, Type};
 
-use crate::columns::{self, POSITION, column, geometry, timestamp, unless_empty};
+use tokio_postgres::types::Type;
+
+use crate::columns::{self, Jsonb, POSITION, column, geometry, timestamp, unless_empty};
+use crate::copy::BinaryCopy;
 use crate::merge::{self, Change, Operation, Row};
 use crate::{Database, Written};
 
@@ -117,26 +118,21 @@ impl Database {
         }
         let sql =
             format!("COPY culvert.observations ({ROW}, lon, lat, geom) FROM STDIN (FORMAT binary)");
-        let [text, time, json, float] = [Type::TEXT, Type::TIMESTAMPTZ, Type::JSONB, Type::FLOAT8];
-        let types = [&text, &time, &time, &text, &json, &json, &float, &float, &Type::BYTEA]
-            .map(Type::clone);
-        let mut copy = pin!(BinaryCopyInWriter::new(self.client.copy_in(&sql).await?, &types));
+        let mut copy = BinaryCopy::with_capacity(rows.len() * 200);
         for Row { received_at, reading } in rows {
-            copy.as_mut()
-                .write(&[
-                    &reading.sensor_id.as_str(),
-                    &timestamp(reading.observed_at),
-                    &timestamp(*received_at),
-                    &reading.time_source.as_str(),
-                    &Json(&reading.metrics),
-                    &unless_empty(&reading.flags),
-                    &reading.position.map(|position| position.lon),
-                    &reading.position.map(|position| position.lat),
-                    &geometry(reading.position),
-                ])
-                .await?;
+            let position = reading.position;
+            copy.row(9)
+                .field(reading.sensor_id.as_str(), &Type::TEXT)
+                .field(timestamp(reading.observed_at), &Type::TIMESTAMPTZ)
+                .field(timestamp(*received_at), &Type::TIMESTAMPTZ)
+                .field(reading.time_source.as_str(), &Type::TEXT)
+                .field(Jsonb(&reading.metrics), &Type::JSONB)
+                .field(unless_empty(&reading.flags), &Type::JSONB)
+                .field(position.map(|it| it.lon), &Type::FLOAT8)
+                .field(position.map(|it| it.lat), &Type::FLOAT8)
+                .field(geometry(position), &Type::BYTEA);
         }
-        copy.finish().await.map(drop)
+        copy.send(&self.client, &sql).await
     }
 }
 

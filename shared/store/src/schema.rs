@@ -48,6 +48,28 @@ impl Database {
         self.check_srid(srid).await.map(|()| applied)
     }
 
+    /// What a sink would find. It changes nothing.
+    pub async fn describe(&self, srid: i32) -> Result<String, Fault> {
+        let sql =
+            "SELECT current_setting('server_version'), coalesce(installed_version, default_version)
+                   FROM pg_available_extensions WHERE name = 'postgis'";
+        let Some(row) = self.client.query_typed_opt(sql, &[]).await.or_wait_for(DATABASE)? else {
+            return Err(Fault::fatal("the server has no PostGIS", "Install its PostGIS package"));
+        };
+        let done = match self.presence().await? {
+            Presence::Absent => 0,
+            Presence::Whole => {
+                self.check_srid(srid).await.and(self.version().await.or_wait_for(DATABASE))?
+            }
+            partial => return Err(partial.fault()),
+        };
+        let (server, postgis): (&str, &str) = (row.get(0), row.get(1));
+        Ok(format!(
+            "PostgreSQL {server}, PostGIS {postgis}; migrations to apply: {}",
+            MIGRATIONS.len().saturating_sub(done)
+        ))
+    }
+
     pub(crate) async fn check_whole(&self) -> Result<(), Fault> {
         match self.presence().await? {
             Presence::Whole => Ok(()),

@@ -1,42 +1,62 @@
 //! One module for each payload format, each with one `read`.
 
-mod json;
-mod status;
+pub(crate) mod chirpstack;
+pub(crate) mod geojson;
+pub(crate) mod json;
+mod lorawan;
+pub(crate) mod senml;
+pub mod sparkplug;
+pub(crate) mod status;
+pub(crate) mod ttn;
 
 use std::str::FromStr;
 
-use culvert_model::Reject;
+use culvert_model::Filter;
 use serde::Deserialize;
 
 use crate::Route;
-use crate::draft::{Context, Drafts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Format {
     Json,
     Status,
+    Ttn,
+    Chirpstack,
+    Geojson,
+    Senml,
+    Sparkplug,
 }
 
-const NAMES: [(&str, Format); 2] = [("json", Format::Json), ("status", Format::Status)];
+const NAMES: [(&str, Format); 7] = [
+    ("json", Format::Json),
+    ("status", Format::Status),
+    ("ttn", Format::Ttn),
+    ("chirpstack", Format::Chirpstack),
+    ("geojson", Format::Geojson),
+    ("senml", Format::Senml),
+    ("sparkplug", Format::Sparkplug),
+];
 
 impl Format {
-    pub(crate) fn read(self, context: &Context<'_>, drafts: &mut Drafts) -> Result<(), Reject> {
-        match self {
-            Format::Json => json::read(context, drafts),
-            Format::Status => status::read(context, drafts),
-        }
+    pub(crate) fn usual_filter(self) -> Filter {
+        let filter = match self {
+            Format::Json | Format::Geojson | Format::Senml => {
+                "city/manholes/{district}/{asset_id}/telemetry"
+            }
+            Format::Status => "city/manholes/{district}/{asset_id}/status",
+            Format::Ttn => "v3/+/devices/{device_id}/#",
+            Format::Chirpstack => "application/+/device/{device_id}/#",
+            Format::Sparkplug => "spBv1.0/#",
+        };
+        filter.parse().expect("built-in filters are valid")
     }
 
     /// The topic tree that the format's senders use unless told otherwise.
     pub fn usual_routes(self) -> Vec<Route> {
-        let telemetry = "city/manholes/{district}/{asset_id}/telemetry";
-        let status = "city/manholes/{district}/{asset_id}/status";
-        let status = Route::built_in("status", status, Format::Status);
-        match self {
-            Format::Json => vec![Route::built_in("telemetry", telemetry, self), status],
-            Format::Status => vec![status],
-        }
+        let has_status = matches!(self, Format::Json | Format::Geojson | Format::Senml);
+        let status = has_status.then(|| Route::usual("status", Format::Status));
+        [Route::usual("telemetry", self)].into_iter().chain(status).collect()
     }
 }
 

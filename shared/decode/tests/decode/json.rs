@@ -73,8 +73,8 @@ fn what_cannot_be_read_is_rejected_with_its_cause() {
             "over_limit: over the limit of 256 bytes in a metric's name",
         ),
         (
-            format!("{{{}}}", many(1_001, &|n| format!(r#""m{n}":1"#))),
-            "over_limit: over the limit of 1000 metrics",
+            format!("{{{}}}", many(10_001, &|n| format!(r#""m{n}":1"#))),
+            "over_limit: over the limit of 10000 metrics",
         ),
         (
             format!("[{}]", many(10_001, &|n| format!(r#"{{"ts":{},"a":1}}"#, 1_781_000_000 + n))),

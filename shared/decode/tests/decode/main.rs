@@ -6,7 +6,9 @@ mod times;
 
 use std::collections::BTreeMap;
 
-use culvert_decode::{Decoded, Decoder, Format, Message, Projector, Route};
+use culvert_decode::{
+    Decoded, Decoder, Format, Memory, Message, Projector, Route, shipped_profiles,
+};
 use culvert_model::{Reading, Reject, Time};
 
 const RECEIVED_AT: &str = "2026-06-20T12:00:00Z";
@@ -19,14 +21,21 @@ fn seeded() -> proptest::test_runner::Config {
 
 struct Bench {
     decoder: Decoder,
+    memory: Memory,
     received_at: Time,
     retained: bool,
 }
 
 impl Bench {
     fn new(routes: &[Route], srid: i32) -> Bench {
-        let decoder = Decoder::new(routes, Projector::new(srid).unwrap()).unwrap();
-        Bench { decoder, received_at: RECEIVED_AT.parse().unwrap(), retained: false }
+        let decoder =
+            Decoder::new(routes, &shipped_profiles(), Projector::new(srid).unwrap()).unwrap();
+        Bench {
+            decoder,
+            memory: Memory::default(),
+            received_at: RECEIVED_AT.parse().unwrap(),
+            retained: false,
+        }
     }
 
     fn of(format: Format) -> Bench {
@@ -42,13 +51,10 @@ impl Bench {
 
     fn on(&mut self, topic: &str, payload: impl AsRef<[u8]>) -> Result<Decoded, Reject> {
         let Bench { received_at, retained, .. } = *self;
-        self.decoder.decode(Message {
-            topic,
-            payload: payload.as_ref(),
-            received_at,
-            retained,
-            route: "",
-        })
+        self.decoder.decode(
+            Message { topic, payload: payload.as_ref(), received_at, retained, route: "" },
+            &mut self.memory,
+        )
     }
 
     #[track_caller]

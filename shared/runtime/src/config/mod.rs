@@ -2,14 +2,16 @@
 //! none can put a password in a log.
 
 mod load;
+mod validate;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use culvert_decode::{Decoder, Epsg, Format, Projector, Route};
+use culvert_decode::{Decoder, Epsg, Format, Profiles, Projector, Route};
 use culvert_model::{Fault, Point};
 use culvert_rules::Rules;
-use jiff::Span;
+use jiff::{Span, SpanTotal, Unit};
 use serde::Deserialize;
 use url::Url;
 
@@ -17,7 +19,9 @@ use url::Url;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub mqtt: Broker,
+    pub brokers: BTreeMap<String, Broker>,
     pub routes: Vec<Route>,
+    pub profiles: Profiles,
     pub kafka: Kafka,
     pub schema_registry: SchemaRegistry,
     pub database: Database,
@@ -32,7 +36,9 @@ impl Default for Config {
     fn default() -> Self {
         Config {
             mqtt: Broker::default(),
+            brokers: BTreeMap::new(),
             routes: Format::Json.usual_routes(),
+            profiles: Profiles::new(),
             kafka: Kafka::default(),
             schema_registry: SchemaRegistry::default(),
             database: Database::default(),
@@ -50,7 +56,8 @@ impl Default for Config {
 pub struct Broker {
     pub url: String,
     pub client_id: Option<String>,
-    pub version: MqttVersion,
+    /// Without it, the newest that the broker speaks.
+    pub version: Option<MqttVersion>,
     pub username: Option<String>,
     pub password: Option<String>,
     pub ca_file: Option<PathBuf>,
@@ -61,7 +68,7 @@ impl Default for Broker {
         Broker {
             url: "mqtt://127.0.0.1:1883".to_owned(),
             client_id: None,
-            version: MqttVersion::V5,
+            version: None,
             username: None,
             password: None,
             ca_file: None,
@@ -114,6 +121,11 @@ impl Kafka {
     /// The name of one of Culvert's topics or groups.
     pub fn name(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.prefix)
+    }
+
+    pub(crate) fn retention_ms(&self) -> i64 {
+        let in_ms = SpanTotal::from(Unit::Millisecond).days_are_24_hours();
+        self.retention.total(in_ms).unwrap_or_default() as i64
     }
 }
 
@@ -179,12 +191,24 @@ impl Config {
     }
 
     pub fn decoder(&self, routes: &[Route]) -> Result<Decoder, Fault> {
-        Decoder::new(routes, self.projector()?)
-            .map_err(|cause| Fault::fatal(cause, "Correct the mapping's crs"))
+        Decoder::new(routes, &self.profiles, self.projector()?)
+            .map_err(|cause| Fault::fatal(cause, "Correct the route"))
+    }
+
+    pub fn broker(&self, name: &str) -> Option<&Broker> {
+        if name == Route::MAIN_BROKER { Some(&self.mqtt) } else { self.brokers.get(name) }
+    }
+
+    /// The brokers that some route takes messages from, by name.
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &Broker)> {
+        let further = self.brokers.iter().map(|(name, broker)| (name.as_str(), broker));
+        ([(Route::MAIN_BROKER, &self.mqtt)].into_iter().chain(further))
+            .filter(|(name, _)| self.routes.iter().any(|route| route.broker == *name))
     }
 
     /// Stable, because the broker keeps the session, and so the backlog, under it.
-    pub fn client_id(&self, broker: &Broker) -> String {
-        broker.client_id.clone().unwrap_or_else(|| format!("{}-ingress", self.kafka.prefix))
+    pub fn client_id(&self, name: &str, broker: &Broker) -> String {
+        let role = if name == Route::MAIN_BROKER { "ingress" } else { name };
+        broker.client_id.clone().unwrap_or_else(|| format!("{}-{role}", self.kafka.prefix))
     }
 }

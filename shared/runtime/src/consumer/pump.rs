@@ -15,7 +15,7 @@ use crate::{Service, pace};
 const BATCH_RECORDS: usize = 10_000;
 const BATCH_BYTES: usize = 4 << 20;
 
-const LONGEST_LINGER: Duration = Duration::from_millis(100);
+const LONGEST_LINGER: Duration = Duration::from_millis(200);
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -7,16 +7,16 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::Service;
+use crate::config::Kafka;
 
 /// For one request. Short, so that a service soon says what it is waiting for.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn settings(service: &Service) -> ClientConfig {
-    let kafka = &service.config.kafka;
+pub(super) fn settings(kafka: &Kafka, role: &str) -> ClientConfig {
     let mut settings = ClientConfig::new();
     settings
         .set("bootstrap.servers", &kafka.brokers)
-        .set("client.id", kafka.name(service.name))
+        .set("client.id", kafka.name(role))
         .set("allow.auto.create.topics", "false")
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "2000")
@@ -26,7 +26,7 @@ pub(super) fn settings(service: &Service) -> ClientConfig {
 }
 
 pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
-    let mut settings = settings(service);
+    let mut settings = settings(&service.config.kafka, service.name);
     settings
         .set("group.id", service.config.kafka.name(service.name))
         .set("group.protocol", "classic")
@@ -40,7 +40,7 @@ pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
         // Rest after a fetch that brought records, so that a busy topic is read in few, large
         // fetches and a quiet one at once. One fetch is also all that is held in memory.
         .set("queued.min.messages", "1")
-        .set("fetch.queue.backoff.ms", "10")
+        .set("fetch.queue.backoff.ms", "20")
         .set("message.max.bytes", "262144")
         .set("fetch.max.bytes", "262144");
     settings

@@ -48,9 +48,10 @@ pub struct Cluster {
 impl Cluster {
     /// Waits for Kafka. From then on, the process stops if a topic is replaced or repartitioned.
     pub fn open(service: &Service) -> Result<Arc<Cluster>, Fault> {
-        let probe = (settings(service).set("isolation.level", "read_uncommitted"))
-            .create_with_context(Complaints::default())
-            .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
+        let probe = (settings(&service.config.kafka, service.name)
+            .set("isolation.level", "read_uncommitted"))
+        .create_with_context(Complaints::default())
+        .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
         let (layout, watched) = Default::default();
         let cluster = Arc::new(Cluster { service: service.clone(), probe, layout, watched });
         service.keep_trying(|| cluster.read_layout())?;
@@ -200,7 +201,9 @@ impl Cluster {
     }
 
     fn admin(&self) -> Result<AdminClient<Complaints>, Fault> {
-        settings(&self.service).create_with_context(Complaints::default()).or_wait_for("Kafka")
+        settings(&self.service.config.kafka, self.service.name)
+            .create_with_context(Complaints::default())
+            .or_wait_for("Kafka")
     }
 
     /// The first offset that a partition holds, and the one that it will give next.

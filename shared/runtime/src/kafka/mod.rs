@@ -1,5 +1,6 @@
 //! Kafka, with the settings that keep it from losing or reordering anything.
 
+pub(crate) mod check;
 mod client;
 mod cluster;
 mod describe;

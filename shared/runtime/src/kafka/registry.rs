@@ -13,13 +13,13 @@ use schema_registry_converter::error::SRCError;
 use schema_registry_converter::schema_registry_common::{SchemaType, SuppliedSchema};
 
 use super::{TIMEOUT, Topic};
-use crate::Service;
+use crate::{Config, Service};
 
 /// Anyone who can write to a topic can name an id.
 const CACHED_SCHEMAS: usize = 256;
 
-fn connect(service: &Service) -> Result<Option<SrSettings>, Fault> {
-    let Some(url) = &service.config.schema_registry.url else { return Ok(None) };
+pub(super) fn connect(config: &Config) -> Result<Option<SrSettings>, Fault> {
+    let Some(url) = &config.schema_registry.url else { return Ok(None) };
     // Errors quote the URL, so it must not hold the password.
     let mut bare = url.clone();
     _ = bare.set_username("").and(bare.set_password(None));
@@ -31,7 +31,7 @@ fn connect(service: &Service) -> Result<Option<SrSettings>, Fault> {
     settings.set_timeout(TIMEOUT).build().map(Some).map_err(unavailable)
 }
 
-fn unavailable(SRCError { error, cause, .. }: SRCError) -> Fault {
+pub(super) fn unavailable(SRCError { error, cause, .. }: SRCError) -> Fault {
     Fault::waiting_for(
         "the schema registry",
         format_args!("{error}: {}", cause.unwrap_or_default()),
@@ -43,7 +43,7 @@ pub(super) fn register<T: avro::Record>(
     service: &Service,
     topic: &Topic,
 ) -> Result<Option<u32>, Fault> {
-    let Some(registry) = connect(service)? else { return Ok(None) };
+    let Some(registry) = connect(&service.config)? else { return Ok(None) };
     let schema = SuppliedSchema::new(None, SchemaType::Avro, T::schemas().text().to_owned());
     let registered =
         service.block_on(post_schema(&registry, format!("{}-value", topic.name), schema));
@@ -60,7 +60,7 @@ pub struct AvroReader<T> {
 
 impl<T: avro::Record> AvroReader<T> {
     pub fn new(service: &Service) -> Result<Self, Fault> {
-        let (registry, written_with) = (connect(service)?, HashMap::default());
+        let (registry, written_with) = (connect(&service.config)?, HashMap::default());
         Ok(AvroReader { service: service.clone(), registry, written_with, records: PhantomData })
     }
 

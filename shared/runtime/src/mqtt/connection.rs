@@ -9,6 +9,7 @@ use super::address::{Address, Stream};
 use super::wire::{self, Accepted, Incoming, KEEP_ALIVE_SECONDS, Outgoing};
 use crate::config::{Broker, MqttVersion};
 
+const CLOSED: &str = "it closed the connection";
 const TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const READ_BYTES: usize = 512 << 10;
 
@@ -35,26 +36,66 @@ impl Connection {
         client_id: &str,
         session: Session,
     ) -> Result<Connection, Fault> {
+        let newest = Connection::dial(broker, broker.version.unwrap_or(MqttVersion::V5)).await?;
+        match newest.greet(broker, client_id, session).await {
+            // A broker that knows only 3.1.1 says so, or hangs up.
+            Err(Fault::Transient { cause, .. })
+                if broker.version.is_none() && [wire::ONLY_V3, CLOSED].contains(&&*cause) =>
+            {
+                Connection::dial(broker, MqttVersion::V3)
+                    .await?
+                    .greet(broker, client_id, session)
+                    .await
+            }
+            greeted => greeted,
+        }
+    }
+
+    async fn dial(broker: &Broker, version: MqttVersion) -> Result<Connection, Fault> {
         let address =
             Address::parse(&broker.url).map_err(|cause| Fault::fatal(cause, "Correct it"))?;
         let stream = timeout(TIMEOUT, address.connect(broker)).await.or_wait_for(&address)??;
-        let username = broker.username.clone().unwrap_or(address.username.clone());
-        let password = broker.password.clone().unwrap_or(address.password.clone());
         let (accepted, inbox, outbox) = Default::default();
-        let mut connection =
-            Connection { address, accepted, stream, version: broker.version, inbox, outbox };
-        let is_persistent = session == Session::Persistent;
-        connection.queue(Outgoing::Connect {
+        Ok(Connection { address, accepted, stream, version, inbox, outbox })
+    }
+
+    async fn greet(
+        mut self,
+        broker: &Broker,
+        client_id: &str,
+        session: Session,
+    ) -> Result<Connection, Fault> {
+        let username = &broker.username.clone().unwrap_or(self.address.username.clone());
+        let password = &broker.password.clone().unwrap_or(self.address.password.clone());
+        self.queue(Outgoing::Connect {
             client_id,
-            username: &username,
-            password: &password,
-            is_persistent,
+            username,
+            password,
+            is_persistent: session == Session::Persistent,
         })?;
-        connection.flush().await?;
-        match timeout(TIMEOUT, connection.receive()).await.or_wait_for(&connection.address)?? {
-            Incoming::Connected(accepted) => Ok(Connection { accepted, ..connection }),
-            _ => Err(connection.fault("it did not answer CONNECT with CONNACK")),
+        self.flush().await?;
+        match timeout(TIMEOUT, self.receive()).await.or_wait_for(&self.address)?? {
+            Incoming::Connected(accepted) => Ok(Connection { accepted, ..self }),
+            _ => Err(self.fault("it did not answer CONNECT with CONNACK")),
         }
+    }
+
+    pub(crate) fn version(&self) -> &'static str {
+        if self.version == MqttVersion::V5 { "5" } else { "3.1.1" }
+    }
+
+    /// Whether the broker granted QoS 1 for every filter. Fails if it refused one.
+    pub(crate) fn is_protected(
+        &self,
+        filters: &[String],
+        grants: &[Result<u8, String>],
+    ) -> Result<bool, Fault> {
+        filters.iter().zip(grants).try_fold(true, |is_protected, (filter, grant)| match grant {
+            Ok(qos) => Ok(is_protected && *qos > 0),
+            Err(reason) => {
+                Err(self.fault(format_args!("it refused the filter {filter}: {reason}")))
+            }
+        })
     }
 
     pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Fault {
@@ -73,9 +114,12 @@ impl Connection {
             self.inbox = BytesMut::new();
         }
         self.inbox.reserve(READ_BYTES);
-        match self.stream.read_buf(&mut self.inbox).await.or_wait_for(&self.address)? {
-            0 => Err(self.fault("it closed the connection")),
-            count => Ok(count),
+        match self.stream.read_buf(&mut self.inbox).await {
+            Ok(0) => Err(self.fault(CLOSED)),
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => {
+                Err(self.fault(CLOSED))
+            }
+            count => count.or_wait_for(&self.address),
         }
     }
 

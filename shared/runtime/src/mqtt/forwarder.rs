@@ -56,11 +56,16 @@ async fn reconnect(
     deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
 ) -> Result<(), Fault> {
     let (pending, backoff) = Default::default();
-    let mut forwarder =
-        Forwarder { service, source, deliver, pending, backoff, is_subscribed: false };
-    service
-        .health
-        .wait(forwarder.source.name, format!("connecting to source {}", forwarder.source.name));
+    let mut forwarder = Forwarder {
+        service,
+        source,
+        deliver,
+        pending,
+        backoff,
+        is_subscribed: false,
+        is_unprotected: false,
+    };
+
     while !service.is_stopping() {
         service.health.clear(Health::WORK);
         match forwarder.run_connection().await {
@@ -98,6 +103,7 @@ struct Forwarder<'a, 's, D> {
     pending: Pending,
     backoff: Backoff,
     is_subscribed: bool,
+    is_unprotected: bool,
 }
 
 impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
@@ -168,13 +174,14 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
         let outcome = loop {
             match link.buffered() {
                 Ok(Some(Incoming::Publish(publish))) => publishes.push(publish),
-                Ok(Some(Incoming::Subscribed(grants))) => {
-                    self.is_subscribed = self.judge(&grants, link)
-                }
+                Ok(Some(Incoming::Subscribed(grants))) => self.judge(&grants, link),
                 Ok(Some(_)) => {}
                 end => break end,
             }
         };
+        if !self.is_unprotected && publishes.iter().any(|publish| publish.id == 0) {
+            self.note_protection(false, link);
+        }
         let count = publishes.len();
         if count > 0 {
             let stamps = (clock::stamps(count).0..).map(Time);
@@ -188,29 +195,30 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
         Ok(outcome.map(|_| count)?)
     }
 
-    fn judge(&self, grants: &[Result<u8, String>], link: &Connection) -> bool {
-        let mut is_unprotected = link.accepted.session_expiry == Some(0);
-        for (filter, grant) in self.source.filters.iter().zip(grants) {
-            match grant {
-                Ok(0) => {
-                    tracing::warn!("{filter} is unprotected: {} offers only QoS 0", link.address);
-                    is_unprotected = true;
-                }
-                Ok(_) => {}
-                Err(reason) => {
-                    let refusal =
-                        link.fault(format_args!("it refused the filter {filter}: {reason}"));
-                    self.service.health.report(self.source.name, &refusal);
-                    return false;
-                }
+    fn judge(&mut self, grants: &[Result<u8, String>], link: &Connection) {
+        match link.is_protected(&self.source.filters, grants) {
+            Ok(is_protected) => {
+                self.note_protection(is_protected && link.accepted.session_expiry != Some(0), link);
+                tracing::info!("subscribed to {} with MQTT {}", link.address, link.version());
+                self.service.health.clear(self.source.name);
+                self.is_subscribed = true;
             }
+            Err(refusal) => self.service.health.report(self.source.name, &refusal),
+        }
+    }
+
+    /// A publisher's QoS 0 is as unprotected as a broker's. One such message shows it.
+    fn note_protection(&mut self, is_protected: bool, link: &Connection) {
+        if !is_protected && !std::mem::replace(&mut self.is_unprotected, true) {
+            let (name, broker) = (self.source.name, &link.address);
+            tracing::warn!(
+                "source {name} is unprotected: {broker} delivers at QoS 0 or keeps no session, so an outage loses messages"
+            );
         }
         self.service
             .metrics
             .mqtt_unprotected
-            .set_for_broker(self.source.name, is_unprotected.into());
-        self.service.health.clear(self.source.name);
-        true
+            .set_for_broker(self.source.name, self.is_unprotected.into());
     }
 
     fn acknowledge(

@@ -64,7 +64,7 @@ pub(super) fn read(version: MqttVersion, bytes: &mut BytesMut) -> Result<Option<
     }
 }
 
-const ONLY_V3: &str = r#"it does not speak MQTT 5; set version = "3.1.1""#;
+pub(super) const ONLY_V3: &str = "it does not speak MQTT 5";
 
 fn from_v3(packet: v3::Packet) -> Result<Incoming, String> {
     Ok(match packet {

@@ -13,6 +13,7 @@ pub struct Metrics {
     pub written: Counter,
     pub ignored: Counter,
     pub conflicts: Counter,
+    pub sequence_gaps: Counter,
     pub mqtt_sessions_lost: Counter,
     pub mqtt_unprotected: Gauge,
     pub(crate) expired: Counter,
@@ -50,6 +51,10 @@ impl Metrics {
             expired: counter(
                 "records_expired",
                 "Records that retention removed before they were read",
+            ),
+            sequence_gaps: counter(
+                "sequence_gaps",
+                "Sparkplug messages that showed an earlier one to be missing",
             ),
             faults: counter("faults", "Attempts that failed and are made again"),
             mqtt_sessions_lost: counter("mqtt_sessions_lost", "Connections that found no session"),

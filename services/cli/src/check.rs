@@ -1,0 +1,65 @@
+use anyhow::ensure;
+use culvert_model::Fault;
+use culvert_runtime::{Config, check};
+use culvert_store::Database;
+use serde::Serialize;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Try no connection
+    #[arg(long)]
+    offline: bool,
+    /// Print a JSON object for each check
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Outcome<'a> {
+    check: &'a str,
+    ok: bool,
+    detail: String,
+}
+
+pub(crate) async fn execute(
+    config: Result<Config, Fault>,
+    Arguments { offline, json }: Arguments,
+) -> anyhow::Result<()> {
+    let mut failures = 0;
+    let mut report = |check: &str, result: Result<String, Fault>| {
+        let ok = result.is_ok();
+        let detail = result.unwrap_or_else(|fault| match fault {
+            Fault::Transient { what, cause } => format!("{what}: {cause}"),
+            fatal => fatal.to_string(),
+        });
+        failures += usize::from(!ok);
+        match json {
+            true => println!("{}", serde_json::json!(Outcome { check, ok, detail })),
+            false => println!("{:<6}{check:<18}{detail}", if ok { "ok" } else { "FAIL" }),
+        }
+    };
+    report(
+        "configuration",
+        config
+            .as_ref()
+            .map(|config| format!("routes: {}", config.routes.len()))
+            .map_err(Fault::clone),
+    );
+    if let Some(config) = config.as_ref().ok().filter(|_| !offline) {
+        for (name, broker) in config.sources() {
+            report(&format!("source {name}"), check::broker(config, name, broker).await);
+        }
+        report("kafka", check::kafka(config));
+        report("schema registry", check::registry(config).await);
+        report("database", database(config).await);
+    }
+    ensure!(failures == 0, "checks that failed: {failures}");
+    Ok(())
+}
+
+async fn database(config: &Config) -> Result<String, Fault> {
+    let Some(url) = &config.database.url else {
+        return Ok("not set; readings stay in Kafka".to_owned());
+    };
+    Database::connect(url).await?.describe(config.gis.srid.0).await
+}

@@ -1,0 +1,83 @@
+use std::io::{BufWriter, Write};
+use std::pin::pin;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use culvert_model::Time;
+use culvert_runtime::Config;
+use culvert_store::{Database, RejectGroup, RejectQuery};
+use futures_util::TryStreamExt;
+use serde_json::json;
+
+use crate::arguments;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show the messages that were set aside, by cause, with the newest of each as a sample
+    List(List),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct List {
+    /// Only those received since then: a time, or how long ago, such as 4h
+    #[arg(long, value_parser = arguments::moment)]
+    since: Option<Time>,
+    /// Only those whose cause holds this text
+    #[arg(long)]
+    cause: Option<String>,
+    /// Every message, oldest first, instead of a sample of each cause
+    #[arg(long)]
+    all: bool,
+    /// Print lines that `culvert decode` reads
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn execute(config: &Config, Command::List(list): Command) -> anyhow::Result<()> {
+    let database = Database::connect(config.database_url()?).await?;
+    let query = RejectQuery { since: list.since, cause: list.cause, is_grouped: !list.all };
+    let mut groups = pin!(database.rejects(&query).await?);
+    let (mut output, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);
+    while let Some(group) = groups.try_next().await? {
+        writeln!(output, "{}", if list.json { as_json(&group) } else { as_text(&group) })?;
+        is_empty = false;
+    }
+    if is_empty && !list.json {
+        writeln!(output, "No message has been set aside.")?;
+    }
+    Ok(output.flush()?)
+}
+
+fn as_json(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {
+    let mut line = json!({
+        "count": count,
+        "code": sample.code,
+        "reason": sample.reason,
+        "route": sample.route,
+        "topic": sample.mqtt_topic,
+        "first_received_at": first_received_at.to_string(),
+        "received_at": sample.source.received_at.to_string(),
+    });
+    match str::from_utf8(&sample.payload) {
+        Ok(text) if !text.contains('\0') => line["payload"] = text.into(),
+        _ => line["payload_base64"] = BASE64_STANDARD.encode(&sample.payload).into(),
+    }
+    line.to_string()
+}
+
+fn as_text(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {
+    // A device's bytes must not drive the terminal.
+    let plain = |text: &str| {
+        text.chars()
+            .take(300)
+            .map(|c| if c.is_control() { '\u{fffd}' } else { c })
+            .collect::<String>()
+    };
+    format!(
+        "{count} × {}: {}\n    received  {first_received_at} to {}\n    topic     {}\n    payload   {}\n",
+        plain(&sample.code),
+        plain(&sample.reason),
+        sample.source.received_at,
+        plain(&sample.mqtt_topic),
+        plain(&String::from_utf8_lossy(&sample.payload)),
+    )
+}

@@ -1,0 +1,109 @@
+//! What a setting's type alone cannot rule out.
+
+use std::collections::BTreeSet;
+
+use culvert_decode::{Decoder, Projector, Route};
+
+use super::{Broker, Config, Kafka};
+use crate::mqtt::Address;
+
+pub(super) struct Invalid {
+    /// As in `kafka.prefix` or `routes.2`.
+    pub(super) key: String,
+    pub(super) why: String,
+}
+
+fn at<T>(key: impl Into<String>, outcome: Result<T, String>) -> Result<(), Invalid> {
+    outcome.map(drop).map_err(|why| Invalid { key: key.into(), why })
+}
+
+fn require(holds: bool, why: impl Into<String>) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(why.into()) }
+}
+
+impl Config {
+    pub(super) fn validate(&self) -> Result<(), Invalid> {
+        self.kafka.validate()?;
+        at("gis.srid", Projector::new(self.gis.srid.0))?;
+        at("alerts", self.alerts.validate())?;
+        at(
+            "routes",
+            require(!self.routes.is_empty(), "there is no route, so nothing would be received"),
+        )?;
+        let mut names = BTreeSet::new();
+        for (index, route) in self.routes.iter().enumerate() {
+            let key = format!("routes.{index}");
+            let clash = format!("two routes are called {:?}; give each a name", route.name);
+            at(&key, require(names.insert(&route.name), clash))?;
+            at(&key, self.validate_route(route))?;
+        }
+        for name in self.brokers.keys() {
+            let is_used =
+                name != Route::MAIN_BROKER && self.routes.iter().any(|route| route.broker == *name);
+            at(
+                format!("brokers.{name}"),
+                require(is_used, format!("no route has broker = {name:?}, or the name is taken")),
+            )?;
+        }
+        let mut sessions = BTreeSet::new();
+        for (name, broker) in self.sources() {
+            let section = if name == Route::MAIN_BROKER {
+                name.to_owned()
+            } else {
+                format!("brokers.{name}")
+            };
+            at(format!("{section}.url"), Address::parse(&broker.url))?;
+            let client_id = self.client_id(name, broker);
+            at(format!("{section}.client_id"), one_word(&client_id))?;
+            let is_alone = sessions.insert((session_owner(broker), client_id));
+            at(&section, require(is_alone, "another broker section has this url and client_id"))?;
+        }
+        Ok(())
+    }
+
+    fn validate_route(&self, route: &Route) -> Result<(), String> {
+        let missing = format!("there is no section [brokers.{}]", route.broker);
+        require(self.broker(&route.broker).is_some(), missing)?;
+        for topic in &route.kafka_topics {
+            topic_name(topic)?;
+            let own = format!("{topic} is Culvert's own, and cannot be in kafka_topics");
+            require(!crate::kafka::is_own_topic(&self.kafka, topic), own)?;
+        }
+        let projector = Projector::new(culvert_model::Point::WGS84)?;
+        Decoder::new(std::slice::from_ref(route), &self.profiles, projector).map(drop)
+    }
+}
+
+fn session_owner(broker: &Broker) -> (&str, Option<&str>) {
+    (&broker.url, broker.username.as_deref())
+}
+
+impl Kafka {
+    fn validate(&self) -> Result<(), Invalid> {
+        at("kafka.prefix", topic_name(&self.prefix))?;
+        at(
+            "kafka.partitions",
+            require(self.partitions > 0, "there must be at least one partition"),
+        )?;
+        at(
+            "kafka.replicas",
+            require(self.replicas != Some(0), "there must be at least one replica"),
+        )?;
+        at(
+            "kafka.retention",
+            require(self.retention_ms() > 0, r#"give it in weeks or less, as in "35d""#),
+        )
+    }
+}
+
+fn one_word(client_id: &str) -> Result<(), String> {
+    let is_word =
+        !client_id.is_empty() && !client_id.contains(|c: char| c.is_whitespace() || c.is_control());
+    require(is_word, format!("the client id {client_id:?} must be one word"))
+}
+
+fn topic_name(name: &str) -> Result<(), String> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let why = format!("{name:?} must be 1 to 200 letters, digits, dots, dashes or underscores");
+    require((1..=200).contains(&name.len()) && name.bytes().all(is_legal), why)
+}
