@@ -61,7 +61,7 @@ fn files_saved_on_windows_read_the_same() {
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<_>>()
     };
-    let config = "[gis]\nsrid = \"EPSG:32632\"\n";
+    let config = "[GIS]\nSrid = \"epsg:32632\"\n";
     let clean = lines(&run(config.as_bytes(), &[], "decode input", MESSAGES.as_bytes()));
     assert_eq!(clean.len(), 3);
     assert_eq!(lines(&run(&utf16(config), &[], "decode input", &utf16(MESSAGES))), clean);
@@ -76,7 +76,24 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[(&str, &str)], &str); 9] = [
+    let cases: [(&str, &[(&str, &str)], &str); 14] = [
+        (
+            "[[routes]]\nformat = 'json'\n\n[[routes]]\nformat = 'ttn'\nprofile = 'acme'",
+            &[],
+            "culvert.toml:4: there is no profile \"acme\"; use one of",
+        ),
+        (
+            "[[routes]]\nformat = 'ttn'\nbroker = 'things'",
+            &[],
+            "culvert.toml:1: there is no section [brokers.things]",
+        ),
+        ("[[routes]]\nformat = 'xml'", &[], "culvert.toml:2: unknown format \"xml\"; use one of"),
+        ("[gis]\nsrid = 4326\nSRID = 27700", &[], "given twice"),
+        (
+            "kafka.prefix = 'a'",
+            &[("CULVERT_KAFKA__PREFIX", "a b")],
+            "CULVERT_KAFKA__PREFIX: \"a b\" must be",
+        ),
         ("[mqtt]\n\npasword = \"hunter2\"", &[], "culvert.toml:3: unknown field `pasword`"),
         ("[mqtt]\npassword = \"hunter2", &[], "culvert.toml:2:"),
         ("", &[("CULVERT_KAFKA__BROKER", "x")], "unknown field `broker`"),

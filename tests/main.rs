@@ -4,6 +4,7 @@
 mod burst;
 mod commands;
 mod faults;
+mod formats;
 mod ingress;
 mod registry;
 mod scaling;

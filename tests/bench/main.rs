@@ -2,12 +2,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod end_to_end;
+mod formats;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 mod usage;
 
-const BENCHMARKS: [(&str, fn()); 1] = [("end-to-end", end_to_end::run)];
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+const BENCHMARKS: [(&str, fn()); 2] = [("end-to-end", end_to_end::run), ("formats", formats::run)];
 
 fn main() {
     let wanted: Vec<_> =

@@ -10,12 +10,29 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 pub(crate) use backfill::Backfill;
 pub(crate) use process::{Process, culvert};
-pub(crate) use server::{Proxy, Server};
+pub(crate) use server::{Proxy, Server, splice};
 pub(crate) use site::{Setup, Site};
 
 pub(crate) const SERVICES: [&str; 4] = ["mqtt-ingress", "normaliser", "alerts", "postgis-sink"];
+
+pub(crate) const EXAMPLE_CONFIG: &str = include_str!("../../examples/culvert.toml");
+
+/// The topic and payload of each example message.
+pub(crate) fn examples() -> Vec<(String, Vec<u8>)> {
+    let example = |line| {
+        let json: serde_json::Value = serde_json::from_str(line).unwrap();
+        let binary = || BASE64_STANDARD.decode(json["payload_base64"].as_str().unwrap()).unwrap();
+        (
+            json["topic"].as_str().unwrap().to_owned(),
+            json["payload"].as_str().map_or_else(binary, Vec::from),
+        )
+    };
+    include_str!("../../examples/messages.jsonl").lines().map(example).collect()
+}
 
 /// What `tests/stack/with` exported.
 pub(crate) fn stack(name: &str) -> String {

@@ -78,13 +78,7 @@ impl Proxy {
             for client in listener.incoming().flatten() {
                 let Some(open) = &mut *open.lock().unwrap() else { continue };
                 let Ok(server) = TcpStream::connect(("127.0.0.1", upstream)) else { continue };
-                for (from, to) in [(&client, &server), (&server, &client)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    to.set_nodelay(true).unwrap();
-                    std::thread::spawn(move || {
-                        (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
-                    });
-                }
+                splice(&client, &server);
                 open.extend([client, server]);
             }
         });
@@ -99,5 +93,16 @@ impl Proxy {
 
     pub(crate) fn mend(&self) {
         self.open.lock().unwrap().get_or_insert_default();
+    }
+}
+
+/// Copies bytes both ways, until either side closes.
+pub(crate) fn splice(client: &TcpStream, server: &TcpStream) {
+    for (from, to) in [(client, server), (server, client)] {
+        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        to.set_nodelay(true).unwrap();
+        std::thread::spawn(move || {
+            (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
+        });
     }
 }

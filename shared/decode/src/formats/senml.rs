@@ -54,14 +54,11 @@ impl<'j> Base<'j> {
         if let Some((label, _)) = record.members().iter().find(|(label, _)| label.ends_with('_')) {
             return malformed(format_args!("`{label}` must be understood, and is not"));
         }
-        let is_label = |name: &str| name.starts_with('b') && name.len() <= 4;
+        let is_label =
+            |name: &str| ["bn", "bt", "bu", "bv", "bs", "bver", "t", "u", "ut"].contains(&name);
         let has_value =
             ["v", "vs", "vb", "vd", "s", "n"].iter().any(|label| record.get(label).is_some());
-        if !has_value
-            && !record
-                .members()
-                .iter()
-                .all(|(name, _)| is_label(name) || name == "t" || name == "u")
+        if !has_value && !record.members().iter().all(|(name, _)| is_label(name))
             || !matches!(record, Json::Object(_))
         {
             return malformed(format_args!("not SenML: a record has no `n`, value or base field"));

@@ -98,7 +98,7 @@ fn what_cannot_be_read_is_rejected_with_its_cause() {
 
 #[test]
 fn without_an_id_in_the_topic_the_payload_or_the_topic_names_the_sensor() {
-    let mut bench = Bench::new(&[toml::from_str("filter = 'plant/#'").unwrap()], 4326);
+    let mut bench = Bench::route("filter = 'plant/#'");
     assert_eq!(bench.summary_on("plant/a", r#"{"sensorId":"0042","a":1}"#), "0042 12:00:00 a=1");
     assert_eq!(bench.summary_on("plant/a", "1"), "plant/a 12:00:00 value=1");
 }

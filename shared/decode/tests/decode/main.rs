@@ -1,7 +1,12 @@
 #![allow(clippy::unwrap_used)]
 
+mod geojson;
 mod json;
+mod lorawan;
+mod mappings;
 mod positions;
+mod senml;
+mod sparkplug;
 mod times;
 
 use std::collections::BTreeMap;
@@ -44,9 +49,13 @@ impl Bench {
 
     /// One route on the usual topic, with these further settings.
     fn with(settings: &str) -> Bench {
-        let route =
-            format!("filter = 'city/manholes/{{district}}/{{asset_id}}/telemetry'\n{settings}");
-        Bench::new(&[toml::from_str(&route).unwrap()], 4326)
+        Bench::route(&format!(
+            "filter = 'city/manholes/{{district}}/{{asset_id}}/telemetry'\n{settings}"
+        ))
+    }
+
+    fn route(settings: &str) -> Bench {
+        Bench::new(&[toml::from_str(settings).unwrap()], 4326)
     }
 
     fn on(&mut self, topic: &str, payload: impl AsRef<[u8]>) -> Result<Decoded, Reject> {
