@@ -76,7 +76,18 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[(&str, &str)], &str); 14] = [
+    let cases: [(&str, &[(&str, &str)], &str); 17] = [
+        ("mqtt.password = 48151623", &[], "invalid type: integer, expected a string"),
+        (
+            "database = 'postgresql://me:hunter2@host'",
+            &[],
+            "culvert.toml:1: invalid type: string, expected",
+        ),
+        (
+            "",
+            &[("CULVERT_SCHEMA_REGISTRY__URL", "https://key:hunter2/x@host:1")],
+            "invalid port number",
+        ),
         (
             "[[routes]]\nformat = 'json'\n\n[[routes]]\nformat = 'ttn'\nprofile = 'acme'",
             &[],

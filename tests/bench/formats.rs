@@ -9,7 +9,7 @@ use culvert_runtime::Config;
 use crate::median;
 use crate::support::{EXAMPLE_CONFIG, examples};
 
-const REPEATS: u32 = 20_000;
+const REPEATS: u32 = 20_480;
 const ROUNDS: usize = 9;
 
 pub(crate) fn run() {
@@ -55,11 +55,24 @@ pub(crate) fn run() {
             continue;
         }
         assert!(!decoded.readings.is_empty());
+        // Sparkplug's `seq` is its last field, and must count up.
+        let counted = |seq: usize| {
+            [&payload[..payload.len() - 1], &[seq as u8 | 0x80, (seq >> 7) as u8]].concat()
+        };
+        let in_sequence: Vec<_> = if name == "sparkplug" {
+            (0..256).map(counted).collect()
+        } else {
+            vec![payload.clone()]
+        };
         let repeats = REPEATS / decoded.readings.len() as u32;
         let rounds: Vec<_> = (0..ROUNDS)
             .map(|_| {
+                let mut turns = in_sequence.iter().cycle();
                 let ours = micros(repeats, || {
-                    drop(black_box(decoder.decode(black_box(message), &mut memory)))
+                    drop(black_box(decoder.decode(
+                        Message { payload: turns.next().unwrap(), ..message },
+                        &mut memory,
+                    )))
                 });
                 (
                     ours,

@@ -80,6 +80,10 @@ impl Projector {
         if epsg == Point::WGS84 { Ok(()) } else { self.crs(epsg).map(drop) }
     }
 
+    pub fn is_in_degrees(&mut self, epsg: i32) -> bool {
+        epsg == Point::WGS84 || self.crs(epsg).is_ok_and(|crs| crs.in_degrees)
+    }
+
     /// Fails, with the reason, for a point that cannot be in its CRS.
     pub fn locate(&mut self, point: Point) -> Result<Position, String> {
         let Point { epsg, x, y } = point;

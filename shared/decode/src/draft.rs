@@ -1,12 +1,16 @@
 //! What a format found of one reading.
 
+use std::fmt::Debug;
+
+use compact_str::format_compact;
 use culvert_model::{Flags, Metrics, Point, Reading, Reject, RejectCode};
 use culvert_model::{Text, Time, TimeSource, Value};
 
 use crate::context::Context;
 use crate::json::Json;
 use crate::mapping::Path;
-use crate::position::{self, Reported};
+use crate::position::{self, Fix, Reported};
+use crate::roles::{Role, role};
 use crate::{Mapping, Projector, limits};
 
 #[derive(Default)]
@@ -25,12 +29,19 @@ impl Draft {
         Draft { sensor_id, ..Draft::default() }
     }
 
-    pub(crate) fn add(&mut self, name: Text, value: Value) -> Result<(), Reject> {
-        storable(&name, if let Value::Text(text) = &value { text } else { "" })?;
+    /// `is_given` says that the message had a time, even if it was of no use.
+    pub(crate) fn at(mut self, time: Option<(Time, TimeSource)>, is_given: bool) -> Draft {
+        self.flags.extend((is_given && time.is_none()).then(|| ("time".into(), "unusable".into())));
+        Draft { time, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, name: &str, value: Value) -> Result<(), Reject> {
+        storable(name, if let Value::Text(text) = &value { text } else { "" })?;
         if value.as_f64().is_some_and(|number| !number.is_finite()) {
-            return self.flag(name, "not_a_number".into());
+            return self.flag(name.into(), "not_a_number".into());
         }
-        self.metrics.push((name, value));
+        self.metrics.push((name.into(), value));
         limits::METRICS.check(self.metrics.len())
     }
 
@@ -75,7 +86,11 @@ impl Draft {
         let mapping = context.mapping(&self.sensor_id);
         self.position = self.mapped_position(mapping, context).or(self.position);
         mapping.apply(&mut self)?;
-        let located = self.position.take().map(|point| projector.locate(point?));
+        let located = self.position.take().map(|fix| {
+            let Fix { point, is_lon_lat } = fix?;
+            let is_wgs84 = is_lon_lat && !projector.is_in_degrees(point.epsg);
+            projector.locate(if is_wgs84 { Point::wgs84(point.x, point.y) } else { point })
+        });
         let is_measurement = |(name, _): &(Text, Text)| name != "time";
         if self.metrics.is_empty()
             && !self.flags.iter().any(is_measurement)
@@ -95,13 +110,15 @@ impl Draft {
         }
         let (observed_at, time_source) =
             self.time.unwrap_or((context.message.received_at, TimeSource::Receipt));
-        let two_values =
-            |name| RejectCode::Ambiguous.because(format_args!("`{name}` has two values"));
+        let (metrics, overruled) = Metrics::with_overruled(self.metrics);
+        for (name, earlier) in overruled {
+            self.flags.push((name.clone(), overrule(&name, &earlier, time_source)?));
+        }
         Ok(Some(Reading {
             sensor_id: identify(self.sensor_id, context)?,
             observed_at,
             time_source,
-            metrics: Metrics::unambiguous(self.metrics).map_err(two_values)?,
+            metrics,
             flags: Flags::from(self.flags),
             position: located.and_then(Result::ok),
             district: district(context)?,
@@ -109,11 +126,7 @@ impl Draft {
         }))
     }
 
-    fn mapped_position(
-        &mut self,
-        mapping: &Mapping,
-        context: &Context<'_>,
-    ) -> Option<Result<Point, String>> {
+    fn mapped_position(&mut self, mapping: &Mapping, context: &Context<'_>) -> Option<Reported> {
         let mut take = |path: &Path| match path {
             Path::Level(name) => context.level(name).map(|text| Json::Text(text.to_owned().into())),
             Path::Field(name) => {
@@ -136,6 +149,27 @@ impl Draft {
     }
 }
 
+/// The flag for a value that a later one of the same time replaces, as between messages.
+/// Fails where the two are not rivals, but a series without times or different things.
+pub(crate) fn overrule(
+    name: &str,
+    earlier: &dyn Debug,
+    time_source: TimeSource,
+) -> Result<Text, Reject> {
+    const IDENTITIES: [&str; 9] =
+        ["id", "name", "n", "key", "type", "metric", "sensor", "channel", "measurementid"];
+    let cause = if matches!(role(name), Some((Role::SensorId, _))) {
+        "names several devices; say which is the sensor with `sensor_id`"
+    } else if IDENTITIES.iter().any(|identity| identity.eq_ignore_ascii_case(name)) {
+        "shows different things at one time, which would overwrite each other"
+    } else if time_source == TimeSource::Receipt {
+        "has several values and no times to tell them apart"
+    } else {
+        return Ok(format_compact!("overruled: {:.200}", format!("{earlier:?}")));
+    };
+    Err(RejectCode::Ambiguous.because(format_args!("`{name}` {cause}")))
+}
+
 /// The id that the payload gave, else the topic's, else the whole topic.
 pub(crate) fn identify(sensor_id: Option<Text>, context: &Context<'_>) -> Result<Text, Reject> {
     let id =
@@ -155,9 +189,11 @@ pub(crate) fn storable_id(id: Text) -> Result<Text, Reject> {
     storable(&id, "").map(|()| id)
 }
 
+#[inline(always)]
 fn storable(name: &str, text: &str) -> Result<(), Reject> {
     limits::NAME_BYTES.check(name.len())?;
-    if name.bytes().chain(text.bytes()).all(|byte| byte != 0) {
+    let has_nul = |text: &str| text.bytes().fold(false, |found, byte| found | (byte == 0));
+    if !has_nul(name) && !has_nul(text) {
         return Ok(());
     }
     Err(RejectCode::Malformed

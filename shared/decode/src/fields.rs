@@ -1,8 +1,8 @@
 //! Reads a JSON object as a reading: its time, its position, and the rest as metrics.
 
-use std::fmt::Write;
+use culvert_model::{Reject, RejectCode, Text, Time, TimeSource, Value};
 
-use culvert_model::{Reject, RejectCode, Text, TimeSource, Value};
+use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::draft::Draft;
@@ -15,24 +15,21 @@ use crate::time::Clock;
 use crate::{Mapping, limits, position};
 
 /// The members that are not metrics.
-pub(crate) type Taken<'j> = Vec<&'j Json<'j>>;
+pub(crate) type Taken<'j> = SmallVec<[&'j Json<'j>; 8]>;
 
-/// Fills in what `draft` lacks. Timed entries that the object buffers go straight to `findings`;
-/// if it holds nothing else, there is no draft.
+/// How much text beside buffered entries is copied to each of them.
+const LABEL_BYTES: usize = 1024;
+
+/// Fills in what `draft` lacks. Timed entries that the object buffers go straight to `findings`.
 pub(crate) fn read<'j>(
     object: &'j Json<'j>,
     mut draft: Draft,
     context: &Context<'j>,
     findings: &mut Findings<'_>,
-) -> Result<Option<Draft>, Reject> {
+) -> Result<Draft, Reject> {
     let mapping = context.mapping(&draft.sensor_id);
-    let mut fields = Fields {
-        object,
-        roles: Roles::of(object),
-        taken: Taken::with_capacity(4),
-        mapping,
-        context,
-    };
+    let mut fields =
+        Fields { object, roles: Roles::of(object), taken: Taken::new(), mapping, context };
     fields.read_sensor_id(&mut draft)?;
     fields.mapping = context.mapping(&draft.sensor_id);
     fields.read_time(&mut draft)?;
@@ -41,31 +38,63 @@ pub(crate) fn read<'j>(
         draft.position = position::find(&roles, mapping.crs.map(Ok), &mut taken);
     }
 
-    let mut buffers_entries = false;
     let is_timed = |entry| {
-        Roles::of(entry).time().is_some()
+        Roles::of(entry).times().next().is_some()
             || mapping.time.as_ref().is_some_and(|path| path.find(entry).is_some())
     };
-    for (_, member) in object.members() {
-        if !member.items().is_empty() && member.items().iter().all(is_timed) {
-            for entry in member.items() {
-                read_into(entry, Draft::of(draft.sensor_id.clone()), context, findings)?;
-            }
-            taken.push(member);
-            buffers_entries = true;
+    let is_buffer =
+        |member: &'j Json<'j>| !member.items().is_empty() && member.items().iter().all(is_timed);
+    let buffers: Vec<_> = object.members().iter().filter(|(_, member)| is_buffer(member)).collect();
+    taken.extend(buffers.iter().map(|(_, member)| member));
+    taken.sort_unstable_by_key(|member| std::ptr::from_ref(*member));
+    draft.metrics.reserve(object.members().len().min(limits::METRICS.most));
+    match scalar(object) {
+        Some(bare) => draft.add(context.level("metric").unwrap_or("value"), bare)?,
+        None => {
+            Flattener { taken: &taken, draft: &mut draft, path: String::new() }.members(object)?
         }
     }
+    if buffers.is_empty() {
+        return Ok(draft);
+    }
 
-    draft.metrics.reserve(object.members().len().min(limits::METRICS.most));
-    taken.sort_unstable_by_key(|member| std::ptr::from_ref(*member));
-    let mut name = match object {
-        Json::Object(_) => Text::default(),
-        _ => context.level("metric").unwrap_or("value").into(),
+    // With no time of its own, a model's name or a fixed position describes the entries.
+    let label_bytes = |(name, value): &(Text, Value)| match value {
+        Value::Text(text) if !mapping.reads(name) && !name.eq_ignore_ascii_case("cover_open") => {
+            name.len() + text.len()
+        }
+        _ => LABEL_BYTES,
     };
-    flatten(object, &mut name, &taken, &mut draft)?;
-    // Beside buffered entries, text such as the model's name is no reading of its own.
-    let is_only_labels = draft.metrics.iter().all(|(_, value)| matches!(value, Value::Text(_)));
-    Ok((!(buffers_entries && is_only_labels)).then_some(draft))
+    let describes =
+        draft.time.is_none() && draft.metrics.iter().map(label_bytes).sum::<usize>() < LABEL_BYTES;
+    let (labels, position) = if describes {
+        (std::mem::take(&mut draft.metrics), draft.position.take())
+    } else {
+        Default::default()
+    };
+    for (name, entry) in buffers
+        .into_iter()
+        .flat_map(|(name, buffer)| buffer.items().iter().map(move |entry| (name, entry)))
+    {
+        let mut entry = read(entry, Draft::of(draft.sensor_id.clone()), context, findings)?;
+        // In `"level": [{"ts": …, "value": 4}]` the series has the name.
+        if let [(only, value)] = entry.metrics.as_slice()
+            && ["value", "val", "v"].contains(&only.as_str())
+        {
+            let value = value.clone();
+            entry.metrics.clear();
+            entry.add(name, value)?;
+        }
+        let missing: Vec<_> = labels
+            .iter()
+            .filter(|(label, _)| entry.position_of(label).is_none())
+            .cloned()
+            .collect();
+        entry.metrics.extend(missing);
+        entry.position = entry.position.or(position.clone());
+        findings.reading(entry, context)?;
+    }
+    Ok(draft)
 }
 
 pub(crate) fn read_into<'j>(
@@ -74,7 +103,8 @@ pub(crate) fn read_into<'j>(
     context: &Context<'j>,
     findings: &mut Findings<'_>,
 ) -> Result<(), Reject> {
-    read(object, draft, context, findings)?.map_or(Ok(()), |draft| findings.reading(draft, context))
+    let draft = read(object, draft, context, findings)?;
+    findings.reading(draft, context)
 }
 
 struct Fields<'j, 'c> {
@@ -85,7 +115,7 @@ struct Fields<'j, 'c> {
     context: &'c Context<'j>,
 }
 
-impl Fields<'_, '_> {
+impl<'j> Fields<'j, '_> {
     /// Without a mapping the topic's id comes first, and a payload's that differs stays as a metric.
     fn read_sensor_id(&mut self, draft: &mut Draft) -> Result<(), Reject> {
         if let Some(path) = &self.mapping.sensor_id {
@@ -110,28 +140,51 @@ impl Fields<'_, '_> {
         Ok(())
     }
 
+    /// The first usable one of the mapped time, the usual names, and the mapped time further out.
     fn read_time(&mut self, draft: &mut Draft) -> Result<(), Reject> {
-        let level;
-        let (name, value, member) = match &self.mapping.time {
+        let mut is_given = false;
+        let mut time = None;
+        match &self.mapping.time {
             Some(Path::Level(name)) => {
-                level = Json::Text(self.context.level(name).unwrap_or_default().into());
-                (name.as_str(), &level, None)
+                time = self.usable_time(
+                    name,
+                    &Json::Text(self.context.level(name).unwrap_or_default().into()),
+                )?;
+                is_given = true;
             }
             Some(path @ Path::Field(name)) if let Some(member) = path.find(self.object) => {
-                (name.as_str(), member, Some(member))
+                time = self.usable_time(name, member)?;
+                self.taken.extend(time.and(Some(member)));
+                is_given = true;
             }
-            _ if draft.time.is_none()
-                && let Some((name, member)) = self.roles.time() =>
-            {
-                (name, member, Some(member))
+            _ if draft.time.is_some() => {}
+            _ => {
+                for (name, member) in self.roles.times() {
+                    is_given = true;
+                    time = self.usable_time(name, member)?;
+                    if time.is_some() {
+                        self.taken.push(member);
+                        break;
+                    }
+                }
             }
-            Some(path @ Path::Field(name))
-                if let Some(outer) = self.context.root.and_then(|root| path.find(root)) =>
-            {
-                (name.as_str(), outer, None)
-            }
-            _ => return Ok(()),
-        };
+        }
+        if let (false, Some(path @ Path::Field(name)), Some(root)) =
+            (is_given, &self.mapping.time, self.context.root)
+        {
+            time =
+                path.find(root).map(|outer| self.usable_time(name, outer)).transpose()?.flatten();
+        }
+        match time {
+            Some(time) => draft.time = Some((time, TimeSource::Device)),
+            // It stays among the metrics: it may be an uptime, and shows what the clock said.
+            None if is_given => draft.flag("time".into(), "unusable".into())?,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn usable_time(&mut self, name: &str, value: &Json<'_>) -> Result<Option<Time>, Reject> {
         let clock = Clock { mapping: self.mapping, received_at: self.context.message.received_at };
         let mut parsed = clock.read(value);
         if let (Ok(None), Some(date), Some(time)) =
@@ -143,54 +196,62 @@ impl Fields<'_, '_> {
         let shown = || value.as_id().unwrap_or_default();
         let ambiguous =
             |why| RejectCode::Ambiguous.because(format_args!("`{name}` {:?} {why}", shown()));
-        let Some(time) = parsed.map_err(ambiguous)?.filter(|time| self.context.is_possible(*time))
-        else {
-            // It stays among the metrics: it may be an uptime, and shows what the clock said.
-            return draft.flag("time".into(), "unusable".into());
-        };
-        draft.time = Some((time, TimeSource::Device));
-        self.taken.extend(member);
+        Ok(parsed.map_err(ambiguous)?.filter(|time| self.context.is_possible(*time)))
+    }
+}
+
+/// Names nested values by their path, joined with dots.
+struct Flattener<'a, 'j> {
+    /// Sorted by address.
+    taken: &'a [&'j Json<'j>],
+    draft: &'a mut Draft,
+    /// Empty, or ending in a dot.
+    path: String,
+}
+
+impl Flattener<'_, '_> {
+    fn members(&mut self, container: &Json<'_>) -> Result<(), Reject> {
+        for (key, member) in container.members() {
+            self.member(key, member)?;
+        }
+        for (index, item) in container.items().iter().enumerate() {
+            self.member(itoa::Buffer::new().format(index), item)?;
+        }
         Ok(())
     }
+
+    #[inline(always)]
+    fn member(&mut self, key: &str, value: &Json<'_>) -> Result<(), Reject> {
+        if self.taken.binary_search_by_key(&std::ptr::from_ref(value), |member| *member).is_ok() {
+            return Ok(());
+        }
+        match scalar(value) {
+            Some(scalar) if self.path.is_empty() => self.draft.add(key, scalar),
+            scalar => {
+                let parent = self.path.len();
+                self.path.push_str(key);
+                limits::NAME_BYTES.check(self.path.len())?;
+                match scalar {
+                    Some(scalar) => self.draft.add(&self.path, scalar)?,
+                    None => {
+                        self.path.push('.');
+                        self.members(value)?;
+                    }
+                }
+                self.path.truncate(parent);
+                Ok(())
+            }
+        }
+    }
 }
 
-/// Joins nested names with dots. `taken` is sorted by address.
-fn flatten(
-    value: &Json<'_>,
-    name: &mut Text,
-    taken: &Taken<'_>,
-    draft: &mut Draft,
-) -> Result<(), Reject> {
-    if taken.binary_search_by_key(&std::ptr::from_ref(value), |member| *member).is_ok() {
-        return Ok(());
-    }
-    if let Some(scalar) = scalar(value) {
-        return draft.add(name.clone(), scalar);
-    }
-    limits::NAME_BYTES.check(name.len())?;
-    if !name.is_empty() {
-        name.push('.');
-    }
-    let prefix = name.len();
-    for (key, member) in value.members() {
-        name.truncate(prefix);
-        name.push_str(key);
-        flatten(member, name, taken, draft)?;
-    }
-    for (index, item) in value.items().iter().enumerate() {
-        name.truncate(prefix);
-        write!(name, "{index}").expect("writing to memory succeeds");
-        flatten(item, name, taken, draft)?;
-    }
-    Ok(())
-}
-
+#[inline]
 pub(crate) fn scalar(value: &Json<'_>) -> Option<Value> {
     match value {
         Json::Bool(flag) => Some(Value::Bool(*flag)),
         Json::Long(number) => Some(Value::Long(*number)),
         Json::Double(number) => Some(Value::Double(*number)),
-        Json::Text(text) => Some(text_or_number(text)),
+        Json::Text(text) => Some(text_or_number(text.trim_end_matches('\0'))),
         Json::Null | Json::Array(_) | Json::Object(_) => None,
     }
 }

@@ -1,19 +1,21 @@
 //! Gathers what a format finds in one message.
 
-use std::fmt::Debug;
+use std::collections::BTreeMap;
 
-use compact_str::format_compact;
-use culvert_model::{Presence, Reading, Reject, RejectCode, Text, TimeSource};
+use culvert_model::{Metrics, Presence, Reading, Reject, Text, TimeSource};
+
+use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::draft::{self, Draft};
-use crate::roles::{Role, role};
+
 use crate::{Decoded, Projector, limits};
 
 pub(crate) struct Findings<'a> {
     projector: &'a mut Projector,
     decoded: Decoded,
     metrics: usize,
+    coordinate_systems: SmallVec<[i32; 4]>,
 }
 
 impl Findings<'_> {
@@ -22,10 +24,18 @@ impl Findings<'_> {
             projector,
             decoded: Decoded { ignored: "no measurement", ..Decoded::default() },
             metrics: 0,
+            coordinate_systems: SmallVec::new(),
         }
     }
 
     pub(crate) fn reading(&mut self, draft: Draft, context: &Context<'_>) -> Result<(), Reject> {
+        if let Some(Ok(fix)) = &draft.position
+            && !self.coordinate_systems.contains(&fix.point.epsg)
+        {
+            // PROJ takes many milliseconds to load each.
+            self.coordinate_systems.push(fix.point.epsg);
+            limits::COORDINATE_SYSTEMS.check(self.coordinate_systems.len())?;
+        }
         let Some(reading) = draft.settle(context, self.projector)? else { return Ok(()) };
         // Every subscription replays it, so its arrival says nothing of when it was sent.
         if context.message.retained && reading.time_source == TimeSource::Receipt {
@@ -65,58 +75,51 @@ impl Findings<'_> {
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> Result<Decoded, Reject> {
-        Ok(Decoded { readings: one_for_each_key(self.decoded.readings)?, ..self.decoded })
+    pub(crate) fn finish(mut self) -> Result<Decoded, Reject> {
+        if self.decoded.readings.len() > 1 {
+            self.decoded.readings = one_for_each_key(self.decoded.readings)?;
+        }
+        Ok(self.decoded)
     }
 }
 
 /// Merges the parts of a message that share a sensor and time.
 fn one_for_each_key(readings: Vec<Reading>) -> Result<Vec<Reading>, Reject> {
-    if readings.len() < 2 {
-        return Ok(readings);
-    }
-    let mut places = foldhash::HashMap::default();
-    let mut merged: Vec<Reading> = Vec::with_capacity(readings.len());
+    let mut places =
+        foldhash::HashMap::with_capacity_and_hasher(readings.len(), Default::default());
+    let (mut firsts, mut repeats) =
+        (Vec::with_capacity(readings.len()), BTreeMap::<_, Vec<_>>::new());
     for reading in readings {
-        let key = (reading.sensor_id.clone(), reading.observed_at);
-        let place = *places.entry(key).or_insert(merged.len());
-        match merged.get_mut(place) {
-            Some(first) => merge(first, reading)?,
-            None => merged.push(reading),
+        match *places
+            .entry((reading.sensor_id.clone(), reading.observed_at))
+            .or_insert(firsts.len())
+        {
+            place if place == firsts.len() => firsts.push(reading),
+            place => repeats.entry(place).or_default().push(reading),
         }
     }
-    Ok(merged)
+    repeats.into_iter().try_for_each(|(place, later)| merge(&mut firsts[place], later))?;
+    Ok(firsts)
 }
 
-/// The later value wins, as between messages. Without times, the two are not rivals but a series.
-fn merge(first: &mut Reading, later: Reading) -> Result<(), Reject> {
-    let mut overrule = |name: &str, earlier: &dyn Debug| {
-        if let Some((Role::SensorId, _)) = role(name) {
-            let cause = format_args!(
-                "`{name}` names several devices; say which is the sensor with `sensor_id`"
-            );
-            return Err(RejectCode::Ambiguous.because(cause));
-        }
-        if later.time_source == TimeSource::Receipt {
-            let cause = format_args!("`{name}` has several values and no times to tell them apart");
-            return Err(RejectCode::Ambiguous.because(cause));
-        }
-        first.flags.insert(name, format_compact!("overruled: {:.200}", format!("{earlier:?}")));
-        Ok(())
-    };
-    for (name, value) in later.metrics {
-        if let Some(earlier) = first.metrics.insert(name.clone(), value.clone())
-            && earlier != value
+fn merge(first: &mut Reading, later: Vec<Reading>) -> Result<(), Reject> {
+    let mut metrics = Vec::from_iter(std::mem::take(&mut first.metrics));
+    let mut flags = Vec::from_iter(std::mem::take(&mut first.flags));
+    for reading in later {
+        metrics.extend(reading.metrics);
+        flags.extend(reading.flags);
+        if let Some(position) = reading.position
+            && let Some(earlier) =
+                first.position.replace(position).filter(|earlier| *earlier != position)
         {
-            overrule(&name, &earlier)?;
+            let flag = draft::overrule("position", &(earlier.lon, earlier.lat), first.time_source)?;
+            flags.push(("position".into(), flag));
         }
     }
-    if let Some(position) = later.position
-        && let Some(earlier) = first.position.replace(position)
-        && earlier != position
-    {
-        overrule("position", &(earlier.lon, earlier.lat))?;
+    let (metrics, overruled) = Metrics::with_overruled(metrics);
+    for (name, earlier) in overruled {
+        flags.push((name.clone(), draft::overrule(&name, &earlier, first.time_source)?));
     }
-    first.flags.extend(later.flags);
-    limits::METRICS.check(first.metrics.len())
+    (first.metrics, first.flags) = (metrics, flags.into());
+    limits::METRICS.check(first.metrics.len().max(first.flags.len()))
 }

@@ -26,6 +26,7 @@ use findings::Findings;
 pub use formats::{Format, sparkplug};
 pub use mapping::{Mapping, Profiles, shipped_profiles};
 pub use route::{Mappings, Route};
+pub use time::parse_time;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'a> {

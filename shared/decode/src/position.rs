@@ -9,7 +9,14 @@ use crate::number::decimal;
 use crate::roles::{Role, Roles};
 
 /// A point as the message gave it, or why it gave none that can be used.
-pub(crate) type Reported = Result<Point, String>;
+pub(crate) type Reported = Result<Fix, String>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Fix {
+    pub(crate) point: Point,
+    /// It was called longitude and latitude, so a projected CRS beside it is not its own.
+    pub(crate) is_lon_lat: bool,
+}
 
 /// Finds the position among an object's members, or in one such as `location`.
 /// `crs` is what applies where the object names none.
@@ -20,19 +27,22 @@ pub(crate) fn find<'j>(
 ) -> Option<Reported> {
     let crs = roles.get(Role::Crs).map(named_crs).or(crs);
     let pair = |x, y| roles.get(x).zip(roles.get(y));
+    let mut is_lon_lat = false;
     let (coordinates, crs) = if let Some(degrees) = pair(Role::Lon, Role::Lat) {
         // Beside easting and northing, the CRS is theirs.
         let has_both = pair(Role::Easting, Role::Northing).or(pair(Role::X, Role::Y)).is_some();
         let in_degrees = |value| coordinate(value).is_some_and(|number| number.abs() <= 180.0);
-        let is_lon_lat = has_both || (in_degrees(degrees.0) && in_degrees(degrees.1));
-        (degrees, crs.filter(|_| !is_lon_lat))
+        is_lon_lat = in_degrees(degrees.0) && in_degrees(degrees.1);
+        (degrees, crs.filter(|crs| !has_both && (crs.is_ok() || !is_lon_lat)))
     } else if let Some(metres) = pair(Role::Easting, Role::Northing).or(pair(Role::X, Role::Y))
         // With no CRS, x and y are as likely to be an accelerometer's.
         && crs.is_some()
     {
         (metres, crs)
     } else {
-        let place = roles.get(Role::Place)?;
+        let Some(place) = roles.get(Role::Place) else {
+            return roles.wrappers().find_map(|wrapper| find(&wrapper, crs.clone(), taken));
+        };
         let reported = match place.get("type") {
             Some(_) if place.get("coordinates").is_some() => {
                 geometry(place, crs).inspect(|_| taken.push(place))
@@ -44,7 +54,7 @@ pub(crate) fn find<'j>(
     };
     let reported = point(coordinates.0, coordinates.1, crs)?;
     taken.extend([coordinates.0, coordinates.1].into_iter().chain(roles.get(Role::Crs)));
-    Some(reported)
+    Some(reported.map(|fix| Fix { is_lon_lat, ..fix }))
 }
 
 /// A GeoJSON point, whose third number, if any, is a height.
@@ -66,7 +76,11 @@ pub(crate) fn point(
 
 /// A receiver that has not found itself says (0, 0).
 pub(crate) fn fix(point: Point) -> Reported {
-    if (point.x, point.y) == (0.0, 0.0) { Err("no fix".to_owned()) } else { Ok(point) }
+    if (point.x, point.y) == (0.0, 0.0) {
+        Err("no fix".to_owned())
+    } else {
+        Ok(Fix { point, is_lon_lat: false })
+    }
 }
 
 /// A code, a name, or the `crs` member of 2008's GeoJSON.

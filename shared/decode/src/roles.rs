@@ -1,9 +1,11 @@
 //! The usual names of a reading's time, sensor and position.
 
+use std::borrow::Cow;
+
 use crate::json::Json;
 
 /// What a member's name says that it holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Time,
     Date,
@@ -25,7 +27,7 @@ pub(crate) enum Role {
 pub(crate) fn role(name: &str) -> Option<(Role, u8)> {
     let mut folded = [0; 16];
     let mut length = 0;
-    for byte in name.bytes().filter(|byte| !b"_-@ ".contains(byte)) {
+    for byte in name.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b'@' | b' ')) {
         *folded.get_mut(length)? = byte.to_ascii_lowercase();
         length += 1;
     }
@@ -58,23 +60,23 @@ pub(crate) fn role(name: &str) -> Option<(Role, u8)> {
 }
 
 /// The best-ranked member of an object for each role.
-pub(crate) struct Roles<'j>([Option<(u8, &'j str, &'j Json<'j>)>; Role::Wrapper as usize + 1]);
+#[derive(Clone, Copy)]
+pub(crate) struct Roles<'j> {
+    members: &'j [(Cow<'j, str>, Json<'j>)],
+    /// A rank, and an index into `members`.
+    best: [Option<(u8, u32)>; Role::Wrapper as usize + 1],
+}
 
 impl<'j> Roles<'j> {
     pub(crate) fn of(object: &'j Json<'j>) -> Roles<'j> {
-        let mut roles = Roles(Default::default());
-        for (name, value) in object.members() {
-            let Some((role, rank)) = role(name) else { continue };
-            let fits = match (role, value) {
-                (_, Json::Null) => false,
-                (Role::Place, _) => matches!(value, Json::Object(_)),
-                (Role::Wrapper, _) => Roles::of(value).get(Role::Time).is_some(),
-                (Role::Crs, _) => true,
-                _ => !matches!(value, Json::Object(_) | Json::Array(_)),
+        let mut roles = Roles { members: object.members(), best: Default::default() };
+        for (index, (name, value)) in (0..).zip(object.members()) {
+            let Some((role, rank)) = role(name).filter(|(role, _)| role.fits(value)) else {
+                continue;
             };
-            let best = &mut roles.0[role as usize];
-            if fits && best.is_none_or(|(best_rank, ..)| rank < best_rank) {
-                *best = Some((rank, name, value));
+            let best = &mut roles.best[role as usize];
+            if best.is_none_or(|(best_rank, _)| rank < best_rank) {
+                *best = Some((rank, index));
             }
         }
         roles
@@ -84,12 +86,43 @@ impl<'j> Roles<'j> {
         self.named(role).map(|(_, value)| value)
     }
 
-    pub(crate) fn named(&self, role: Role) -> Option<(&'j str, &'j Json<'j>)> {
-        self.0[role as usize].map(|(_, name, value)| (name, value))
+    fn named(&self, role: Role) -> Option<(&'j str, &'j Json<'j>)> {
+        let (name, value) = &self.members[self.best[role as usize]?.1 as usize];
+        Some((name, value))
     }
 
-    pub(crate) fn time(&self) -> Option<(&'j str, &'j Json<'j>)> {
-        (self.named(Role::Time).or(self.named(Role::Date)))
-            .or_else(|| Roles::of(self.get(Role::Wrapper)?).named(Role::Time))
+    /// The objects that the reading may be wrapped in.
+    pub(crate) fn wrappers(self) -> impl Iterator<Item = Roles<'j>> {
+        self.all(Role::Wrapper).map(|(_, wrapper)| Roles::of(wrapper))
+    }
+
+    /// Every member that may be the time, best first.
+    pub(crate) fn times(self) -> impl Iterator<Item = (&'j str, &'j Json<'j>)> {
+        let wrapped = self.wrappers().filter_map(|wrapper| wrapper.named(Role::Time));
+        (self
+            .named(Role::Time)
+            .into_iter()
+            .chain(self.all(Role::Time))
+            .chain(self.named(Role::Date)))
+        .chain(wrapped)
+    }
+
+    fn all(self, wanted: Role) -> impl Iterator<Item = (&'j str, &'j Json<'j>)> {
+        let members = if self.best[wanted as usize].is_some() { self.members } else { &[] };
+        (members.iter().map(|(name, value)| (name.as_ref(), value))).filter(move |(name, value)| {
+            role(name).is_some_and(|(role, _)| role == wanted && role.fits(value))
+        })
+    }
+}
+
+impl Role {
+    fn fits(self, value: &Json<'_>) -> bool {
+        match (self, value) {
+            (_, Json::Null | Json::Array(_)) => false,
+            (Role::Place | Role::Wrapper, _) => matches!(value, Json::Object(_)),
+            (Role::Time, Json::Object(_)) => value.get("seconds").is_some(),
+            (_, Json::Object(_)) => self == Role::Crs,
+            _ => true,
+        }
     }
 }

@@ -238,10 +238,16 @@ impl Mappings {
 }
 
 fn level(topic: &str, index: usize) -> Option<&str> {
-    let mut start = 0;
-    let mut levels = topic.as_bytes().split(|&byte| byte == b'/');
-    for _ in 0..index {
-        start += levels.next()?.len() + 1;
-    }
-    topic.get(start..start + levels.next()?.len())
+    levels(topic).nth(index)
+}
+
+/// As `split('/')`, whose searcher costs more to set up than a topic takes to read.
+pub(crate) fn levels(topic: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(topic);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = text.bytes().position(|byte| byte == b'/').unwrap_or(text.len());
+        rest = text.get(end + 1..);
+        text.get(..end)
+    })
 }

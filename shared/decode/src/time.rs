@@ -19,6 +19,8 @@ const EARLIEST: Time = Time(978_307_200_000_000);
 /// A time further ahead would hide every reading until then.
 const CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);
 
+const WIDEST_OFFSET: Duration = Duration::from_secs(14 * 3600);
+
 pub(crate) fn is_possible(time: Time, received_at: Time) -> bool {
     (EARLIEST..=received_at + CLOCK_SKEW).contains(&time)
 }
@@ -37,6 +39,14 @@ impl Clock<'_> {
             (Json::Text(text), _) => self.read_text(text.trim()),
             (Json::Long(digits), Some(_)) => self.read_text(&digits.to_string()),
             (Json::Long(digits), None) => self.read_digits(*digits),
+            (Json::Object(_), _) => {
+                // Protobuf's, and Firestore's.
+                let part =
+                    |name| value.get(name).and_then(|part| part.as_id()?.parse::<i64>().ok());
+                let micros = part("nanos").or(part("nanoseconds")).unwrap_or(0) / 1000;
+                Ok(part("seconds")
+                    .map(|seconds| Time(seconds.saturating_mul(1_000_000).saturating_add(micros))))
+            }
             (Json::Double(count), _) => Ok(Some(fractional_epoch(*count))),
             _ => Ok(None),
         }
@@ -76,7 +86,13 @@ impl Clock<'_> {
         if let Some(count) = decimal(text) {
             return Ok(Some(fractional_epoch(count)));
         }
-        if let Ok(zoned) = rfc2822::parse(text) {
+        // RFC 2822 takes a zone name that it does not know as UTC.
+        let names_zone = ["GMT", "EST", "EDT", "CDT", "MST", "MDT", "PST", "PDT"]
+            .iter()
+            .any(|zone| text.ends_with(zone));
+        if (names_zone || text.ends_with(|c: char| c.is_ascii_digit()))
+            && let Ok(zoned) = rfc2822::parse(text)
+        {
             return Ok(Some(zoned.timestamp().into()));
         }
         if let Some((_, end)) = text.split_once('/')
@@ -114,6 +130,17 @@ impl Clock<'_> {
         let Ok(clock) = jiff::civil::Time::strptime(clock_format, clock) else { return Ok(None) };
 
         let date = format!("{}{}", part(1), part(7));
+        if let (Ok(date), Ok(quarters), true) = (
+            jiff::civil::Date::strptime("%y/%m/%d", &date),
+            part(6).parse::<i32>(),
+            text.get(8..9) == Some(","),
+        ) {
+            // A cellular modem's clock, whose offset counts quarters of an hour.
+            let offset = Offset::from_seconds(quarters * 900).ok();
+            return Ok(offset
+                .and_then(|offset| offset.to_timestamp(date.to_datetime(clock)).ok())
+                .map(Time::from));
+        }
         let mut found = None;
         for date in
             DATES.iter().filter_map(|format| jiff::civil::Date::strptime(format, &date).ok())
@@ -123,8 +150,8 @@ impl Clock<'_> {
                 Some(offset) => offset.to_timestamp(local).ok().map(Time::from),
                 None => self.in_zone(local)?,
             };
-            // 10/03 is 10 March when 3 October is still to come.
-            match time.filter(|time| is_possible(*time, self.received_at)) {
+            // 10/03 is 10 March when 3 October is still to come, in any zone.
+            match time.filter(|time| is_possible(*time, self.received_at + WIDEST_OFFSET)) {
                 Some(time) if found.is_some_and(|other| other != time) => {
                     return Err("may have its day, month or year first; set `time_format`");
                 }
@@ -150,7 +177,7 @@ impl Clock<'_> {
     }
 }
 
-const DATES: [&str; 18] = [
+const DATES: [&str; 20] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -163,13 +190,33 @@ const DATES: [&str; 18] = [
     "%m-%d-%Y",
     "%d/%m/%y",
     "%m/%d/%y",
+    "%y/%m/%d",
     "%d %b %Y",
     "%d %B %Y",
     "%d-%b-%Y",
     "%b %d, %Y",
     "%B %d, %Y",
     "%a %b %d %Y",
+    "%a, %d %b %Y",
 ];
+
+/// A time as a person typed it into a sheet, where a date alone means its midnight.
+pub fn parse_time(
+    text: &str,
+    format: Option<&str>,
+    zone: &TimeZone,
+    now: Time,
+) -> Result<Time, String> {
+    let mut mapping = Mapping::default();
+    (mapping.time_format, mapping.time_zone) = (format.map(str::to_owned), Some(zone.clone()));
+    let clock = Clock { mapping: &mapping, received_at: now };
+    let possible =
+        |text: &str| Ok::<_, &str>(clock.read_text(text)?.filter(|time| is_possible(*time, now)));
+    match possible(text).transpose().or_else(|| possible(&format!("{text} 00:00")).transpose()) {
+        Some(time) => time.map_err(|why| format!("{text:?} {why}")),
+        None => Err(format!("{text:?} is no date between 2001 and now")),
+    }
+}
 
 fn offset(name: &str, digits: &str) -> Result<Option<Offset>, &'static str> {
     const UNKNOWN: &str = "has a zone that names more than one offset; send the offset";

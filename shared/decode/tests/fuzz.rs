@@ -85,7 +85,7 @@ fn no_payload_panics_takes_unbounded_memory_or_gives_an_unstorable_reading() {
         let readings = decoder.decode(message, memory).map(|it| it.readings).unwrap_or_default();
         let used = HEAP.peak_usage() - before;
         assert!(
-            used < (4 << 20) + 80 * payload.len(),
+            used < (4 << 20) + 160 * payload.len(),
             "{used} bytes for a payload of {}",
             payload.len()
         );

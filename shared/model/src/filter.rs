@@ -24,16 +24,23 @@ impl Filter {
         if topic.starts_with('$') && !matches!(self.levels[0], Level::Literal(_)) {
             return false;
         }
-        let mut parts = topic.as_bytes().split(|&byte| byte == b'/');
+        let mut rest = Some(topic.as_bytes());
         for level in &self.levels {
-            match (level, parts.next()) {
+            let after = match (level, rest) {
                 (Level::Rest, _) => return true,
-                (Level::Any { .. }, Some(_)) => {}
-                (Level::Literal(literal), Some(part)) if literal.as_bytes() == part => {}
+                (_, None) => return false,
+                (Level::Literal(literal), Some(rest)) => rest.strip_prefix(literal.as_bytes()),
+                (Level::Any { .. }, Some(rest)) => {
+                    rest.get(rest.iter().take_while(|byte| **byte != b'/').count()..)
+                }
+            };
+            rest = match after {
+                Some([]) => None,
+                Some([b'/', rest @ ..]) => Some(rest),
                 _ => return false,
-            }
+            };
         }
-        parts.next().is_none()
+        rest.is_none()
     }
 
     /// Which level is written `{name}`.

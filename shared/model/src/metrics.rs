@@ -102,17 +102,21 @@ pub type Flags = Named<Text>;
 pub struct Named<V>(Vec<(Text, V)>);
 
 impl<V> Named<V> {
-    /// Fails with the name that has two different values.
-    pub fn unambiguous(mut entries: Vec<(Text, V)>) -> Result<Self, Text>
+    /// Of entries with one name the last wins. Those that differed from it come second.
+    pub fn with_overruled(mut entries: Vec<(Text, V)>) -> (Self, Vec<(Text, V)>)
     where
-        V: PartialEq,
+        V: Clone + PartialEq,
     {
+        let mut overruled = Vec::new();
         entries.sort_by(|a, b| order(&a.0, &b.0));
-        entries.dedup();
-        match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(pair[0].0.clone()),
-            None => Ok(Named(entries)),
-        }
+        entries.dedup_by(|later, kept| {
+            let is_repeat = order(&later.0, &kept.0).is_eq();
+            if is_repeat && later.1 != kept.1 {
+                overruled.push(std::mem::replace(kept, later.clone()));
+            }
+            is_repeat
+        });
+        (Named(entries), overruled)
     }
 
     fn search(&self, name: &str) -> Result<usize, usize> {
@@ -157,8 +161,10 @@ impl<V> Named<V> {
     }
 }
 
+#[inline]
 fn order(a: &str, b: &str) -> Ordering {
-    a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+    // Most names differ in length or first byte, and so need no call to memcmp.
+    (a.len(), a.as_bytes().first()).cmp(&(b.len(), b.as_bytes().first())).then_with(|| a.cmp(b))
 }
 
 /// Of entries with one name, the last wins.

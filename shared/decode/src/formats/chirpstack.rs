@@ -63,7 +63,7 @@ fn status(event: &Json<'_>, mut draft: Draft) -> Result<Draft, Reject> {
         ["margin", "externalPowerSource", "batteryLevelUnavailable"].map(|name| (name, name));
     for (name, field) in others.into_iter().chain(level.into_iter().filter(|_| has_level)) {
         if let Some(value) = event.get(field).and_then(fields::scalar) {
-            draft.add(name.into(), value)?;
+            draft.add(name, value)?;
         }
     }
     Ok(draft)

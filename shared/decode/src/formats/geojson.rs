@@ -1,12 +1,13 @@
 //! A Feature, a FeatureCollection or a bare Point. 2008's `crs` member is honoured.
 
-use culvert_model::{Reject, RejectCode};
+use culvert_model::{Reject, RejectCode, TimeSource};
 
 use crate::context::Context;
 use crate::crs::Epsg;
 use crate::draft::Draft;
 use crate::findings::Findings;
 use crate::json::{self, Json};
+use crate::time::Clock;
 use crate::{fields, position};
 
 pub(crate) fn read(context: &Context<'_>, findings: &mut Findings<'_>) -> Result<(), Reject> {
@@ -29,7 +30,10 @@ fn read_object(
 ) -> Result<(), Reject> {
     let crs = object.get("crs").map(position::named_crs).or(crs.clone());
     let is = |kind: &str| {
-        object.get("type").and_then(Json::as_str).is_some_and(|it| it.eq_ignore_ascii_case(kind))
+        object
+            .get("type")
+            .and_then(Json::as_str)
+            .is_some_and(|it| it.trim().eq_ignore_ascii_case(kind))
     };
     if is("FeatureCollection") {
         let features = object.get("features").map_or(&[][..], Json::items);
@@ -52,5 +56,17 @@ fn read_object(
     let none = Json::Object(Vec::new());
     let properties =
         object.get("properties").filter(|it| matches!(it, Json::Object(_))).unwrap_or(&none);
-    fields::read_into(properties, draft, &Context { root: Some(object), ..*context }, findings)
+    let context = &Context { root: Some(object), ..*context };
+    let mut draft = fields::read(properties, draft, context, findings)?;
+    // OGC's JSON-FG puts the time beside the properties.
+    if let (None, Some(time)) = (draft.time, object.get("time")) {
+        let clock = Clock {
+            mapping: context.mapping(&draft.sensor_id),
+            received_at: context.message.received_at,
+        };
+        let time = clock.read(time.get("timestamp").unwrap_or(time)).ok().flatten();
+        draft.time =
+            time.filter(|time| context.is_possible(*time)).map(|time| (time, TimeSource::Device));
+    }
+    findings.reading(draft, context)
 }

@@ -1,6 +1,6 @@
 //! What the uplinks of all LoRaWAN servers share.
 
-use culvert_model::{Reject, RejectCode, Text, TimeSource, Value};
+use culvert_model::{Reject, RejectCode, TimeSource, Value};
 
 use crate::context::Context;
 use crate::draft::Draft;
@@ -87,9 +87,7 @@ impl<'j> Uplink<'j> {
             }
             return sign_of_life("no application payload", draft, context, findings);
         };
-        let Some(mut draft) = fields::read(decoded, draft, context, findings)? else {
-            return Ok(());
-        };
+        let mut draft = fields::read(decoded, draft, context, findings)?;
         if draft.metrics.is_empty() && !matches!(draft.position, Some(Ok(_))) {
             return sign_of_life("no measurement", draft, context, findings);
         }
@@ -115,7 +113,7 @@ impl<'j> Uplink<'j> {
         draft.metrics.reserve(radio.len());
         for (name, value) in radio {
             if let Some(value) = value.filter(|_| draft.position_of(name).is_none()) {
-                draft.add(Text::const_new(name), value)?;
+                draft.add(name, value)?;
             }
         }
         Ok(())

@@ -40,7 +40,9 @@ pub(crate) fn read(context: &Context<'_>, findings: &mut Findings<'_>) -> Result
                 limits::READINGS.check(place + 1)?;
                 let sensor_id =
                     (!sensor_id.is_empty()).then(|| storable_id(sensor_id.into())).transpose()?;
-                drafts.push(Draft { time, ..Draft::of(sensor_id) });
+                let is_timed = base.time.is_some()
+                    || record.get("t").is_some_and(|time| time.as_f64() != Some(0.0));
+                drafts.push(Draft::of(sensor_id).at(time, is_timed));
             }
             add(&base, record, &mut drafts[place])?;
         }
@@ -123,17 +125,20 @@ fn add(base: &Base<'_>, record: &Json<'_>, draft: &mut Draft) -> Result<(), Reje
     // Where the base name is the whole name, only units tell its records apart.
     let name = [record.get("n").and_then(Json::as_str).unwrap_or_default(), unit, "value"];
     let name = name.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
-    let value = match number(record, "v")? {
+    let value = match record.get("v").and_then(fields::scalar) {
+        Some(value) if value.as_f64().is_none() => {
+            return draft.flag(name.into(), format_compact!("unreadable: {value:?}"));
+        }
         Some(value) => Some(plus(&base.value, value)),
         None => (record.get("vb").or(record.get("vs")).and_then(fields::scalar))
             .or_else(|| record.get("vd")?.as_str().map(Value::from)),
     };
     if let Some(sum) = number(record, "s")? {
         let name = if value.is_some() { format_compact!("{name}.sum") } else { name.into() };
-        draft.add(name, plus(&base.sum, sum))?;
+        draft.add(&name, plus(&base.sum, sum))?;
     }
     if let Some(value) = value {
-        draft.add(name.into(), value)?;
+        draft.add(name, value)?;
         draft.units.extend((!unit.is_empty()).then(|| (Text::from(name), Text::from(unit))));
     }
     Ok(())

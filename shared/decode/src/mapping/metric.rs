@@ -14,7 +14,7 @@ use crate::number::{quantity, text_or_number};
 #[derive(Clone, Debug)]
 pub(super) struct MetricRule {
     pub(super) name: Text,
-    from: Vec<String>,
+    pub(super) from: Vec<String>,
     sentinels: Vec<(Value, Text)>,
     values: Vec<(Value, Value)>,
     /// `None` where the value is only renamed.

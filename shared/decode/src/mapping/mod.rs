@@ -70,6 +70,13 @@ impl Mapping {
         [&self.sensor_id, &self.time, &self.x, &self.y].into_iter().flatten()
     }
 
+    pub(crate) fn reads(&self, metric: &str) -> bool {
+        self.metrics
+            .iter()
+            .flat_map(|rule| &rule.from)
+            .any(|from| from.eq_ignore_ascii_case(metric))
+    }
+
     /// Renames, converts and checks the draft's metrics. Others stay as they came.
     pub(crate) fn apply(&self, draft: &mut Draft) -> Result<(), Reject> {
         if !self.metrics.is_empty() {
@@ -84,7 +91,7 @@ impl Mapping {
             });
             for ((rule, _), outcome) in found.into_iter().zip(outcomes) {
                 match outcome {
-                    Ok(value) => draft.add(rule.name.clone(), value)?,
+                    Ok(value) => draft.add(&rule.name, value)?,
                     Err(why) => draft.flag(rule.name.clone(), why)?,
                 }
             }

@@ -41,12 +41,29 @@ fn payloads_become_readings() {
         ),
         (
             r#"{"model":"X1","log":[{"ts":1781949600,"a":1},{"ts":1781953200,"a":2}]}"#,
-            "MH-1 10:00:00 a=1\nMH-1 11:00:00 a=2",
+            "MH-1 10:00:00 a=1 model=\"X1\"\nMH-1 11:00:00 a=2 model=\"X1\"",
         ),
         (
             r#"{"battery_v":3.5,"log":[{"ts":1781949600,"a":1}]}"#,
             "MH-1 10:00:00 a=1\nMH-1 12:00:00 battery_v=3.5",
         ),
+        (
+            r#"{"cover_open":"open","log":[{"ts":1781949600,"a":1}]}"#,
+            "MH-1 10:00:00 a=1\nMH-1 12:00:00 cover_open=\"open\"",
+        ),
+        (
+            r#"{"lat":53,"lon":9,"log":[{"ts":1781949600,"a":1}]}"#,
+            "MH-1 10:00:00 a=1 @9.000,53.000",
+        ),
+        (
+            r#"{"a":[{"ts":1781949600,"value":1}],"b":[{"ts":1781949600,"value":2}]}"#,
+            "MH-1 10:00:00 a=1 b=2",
+        ),
+        (
+            r#"{"ts":12345,"time":{"seconds":"1781949600","nanos":500000000}}"#,
+            "MH-1 10:00:00.5 ts=12345",
+        ),
+        (r#"{"name":"ab\u0000\u0000"}"#, r#"MH-1 12:00:00 name="ab""#),
         ("", "ignored: an empty message clears a retained one"),
         ("{}", "ignored: no measurement"),
     ] {
@@ -62,8 +79,20 @@ fn what_cannot_be_read_is_rejected_with_its_cause() {
     for (payload, expected) in [
         (r#"{"a":12"#.to_owned(), "malformed: not valid JSON: EOF"),
         (r#"{"a":1}{"a":2}"#.to_owned(), "malformed: not valid JSON: trailing"),
-        (r#"{"note":"a\u0000"}"#.to_owned(), r#"malformed: "note" holds a NUL"#),
-        (r#"{"a.b":1,"a":{"b":2}}"#.to_owned(), "ambiguous: `a.b` has two values"),
+        (r#"{"note":"a\u0000b"}"#.to_owned(), r#"malformed: "note" holds a NUL"#),
+        (r#"{"a.b":1,"a":{"b":2}}"#.to_owned(), "ambiguous: `a.b` has several values"),
+        (
+            r#"[{"ts":1781949600,"name":"a","value":1},{"ts":1781949600,"name":"b","value":2}]"#
+                .to_owned(),
+            "ambiguous: `name` shows different things",
+        ),
+        (
+            format!(
+                "[{}]",
+                many(5, &|n| format!(r#"{{"x":500000,"y":500000,"crs":{}}}"#, 32_601 + n))
+            ),
+            "over_limit: over the limit of 4 coordinate systems",
+        ),
         (r#"[{"a":1},{"a":2}]"#.to_owned(), "ambiguous: `a` has several values and no times"),
         ("[1,2]".to_owned(), "ambiguous: entry 0"),
         (" ".repeat(1 << 20) + "1", "over_limit: over the limit of 1048576 bytes"),

@@ -14,7 +14,9 @@ fn the_usual_spellings_give_one_position() {
         r#""geometry":{"type":"Point","coordinates":[9,53,12]}"#,
         r#""easting":500000,"northing":5872270,"crs":"urn:ogc:def:crs:EPSG::25832""#,
         r#""position":{"x":500000,"y":5872270},"srid":25832"#,
-        r#""lon":9,"lat":53,"epsg":4326"#,
+        r#""lon":9,"lat":53,"epsg":25832"#,
+        r#""lon":9.001,"lat":53.0015,"epsg":4314"#,
+        r#""data":{"lon":9,"lat":53}"#,
     ] {
         assert_eq!(
             Bench::of(Format::Json).summary(format!(r#"{{{members},"a":1}}"#)),

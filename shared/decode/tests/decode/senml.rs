@@ -25,8 +25,11 @@ fn packs_become_readings() {
         (r#"{"n":"a","v":9007199254740993,"t":1781953200000}"#, "MH-1 11:00:00 a=9007199254740993"),
         (r#"[{"n":"a","v":1,"new_":1}]"#, "malformed: `new_` must be understood, and is not"),
         (r#"[{"bver":11,"n":"a","v":1}]"#, "malformed: `bver` is above 10"),
-        (r#"[{"n":"a","v":"high"}]"#, "malformed: `v` is not a number"),
-        (r#"[{"n":"a","v":1},{"n":"a","v":2}]"#, "ambiguous: `a` has two values"),
+        (r#"[{"n":"a","v":"high"}]"#, "MH-1 12:00:00 !a=unreadable: \"high\""),
+        (
+            r#"[{"n":"a","v":1},{"n":"a","v":2}]"#,
+            "ambiguous: `a` has several values and no times to tell them apart",
+        ),
         (r#"{"water_mm":1}"#, "malformed: not SenML: a record has no `n`, value or base field"),
         (r#"[{"batt":1}]"#, "malformed: not SenML: a record has no `n`, value or base field"),
     ] {

@@ -18,7 +18,6 @@ fn aliased(alias: u64, value: Sent) -> Metric {
 }
 
 fn payload(at: u64, seq: Option<u64>, metrics: Vec<Metric>) -> Vec<u8> {
-    let metrics = metrics.iter().map(|metric| metric.encode_to_vec().into()).collect();
     Payload { timestamp: Some(at), seq, metrics, uuid: None }.encode_to_vec()
 }
 
@@ -109,16 +108,10 @@ fn history_nulls_quality_and_templates() {
         "!level=bad_quality"
     );
     // A template's metrics have the same field number as a payload's.
-    let members = Payload {
-        metrics: vec![named("rpm", 0, INT32, Sent::Int(900)).encode_to_vec().into()],
-        ..Payload::default()
-    };
+    let members =
+        Payload { metrics: vec![named("rpm", 0, INT32, Sent::Int(900))], ..Payload::default() };
     assert_eq!(
-        bench.data(
-            AT,
-            4,
-            vec![named("pump", 0, 19, Sent::Template(members.encode_to_vec().into()))]
-        ),
+        bench.data(AT, 4, vec![named("pump", 0, 19, Sent::Template(members.encode_to_vec()))]),
         "pump.rpm=900"
     );
 }
@@ -161,6 +154,18 @@ fn data_redelivered_from_before_the_aliases_changed_is_not_misread() {
         .unwrap();
     assert!(bench.data(AT, 2, vec![aliased(1, Sent::Int(4))]).starts_with("incomplete"));
     assert!(bench.data(AT + 10, 4, vec![aliased(1, Sent::Int(4))]).ends_with("tilt=4"));
+}
+
+#[test]
+fn a_birth_with_one_alias_for_two_metrics_explains_neither() {
+    let mut bench = Bench::born(level());
+    let twice = ["a", "b"].map(|name| named(name, 1, INT16, Sent::Int(0))).into();
+    assert!(
+        bench
+            .summary_on("spBv1.0/G/DBIRTH/N/D", payload(AT, Some(1), twice))
+            .starts_with("ambiguous")
+    );
+    assert!(bench.data(AT, 2, vec![aliased(1, Sent::Int(4))]).starts_with("incomplete"));
 }
 
 #[test]

@@ -45,6 +45,9 @@ fn the_usual_spellings_give_one_instant() {
         "Wed Mar 25 08:00:00 2026",
         "Wed Mar 25 2026 09:00:00 GMT+0100",
         "2026-03-25T07:45:00Z/2026-03-25T08:00:00Z",
+        "26/03/25,09:00:00+04",
+        "Wed, 25 Mar 2026 10:00:00 CEST",
+        "25 Mar 2026 04:00 EDT",
     ];
     let members =
         (numbers.map(String::from).into_iter().chain(texts.map(|text| format!("{text:?}"))))
@@ -104,6 +107,12 @@ fn a_date_that_could_be_two_is_rejected_unless_the_mapping_says() {
         Bench::of(Format::Json)
             .summary(r#"{"ts":"2026-03-04 08:00 IST","a":1}"#)
             .starts_with("ambiguous")
+    );
+    let mut ahead =
+        Bench { received_at: "2026-07-01T08:00:05Z".parse().unwrap(), ..Bench::of(Format::Json) };
+    assert!(
+        ahead.summary(r#"{"ts":"01/07/2026 10:00","a":1}"#).starts_with("ambiguous"),
+        "it may be local time"
     );
 }
 

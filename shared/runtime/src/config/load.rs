@@ -4,6 +4,7 @@ use std::path::Path;
 
 use config::{Environment, File, FileFormat};
 use culvert_model::Fault;
+use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -22,7 +23,7 @@ impl Config {
         let at = |offset: usize, message: &str| {
             let line = 1 + text[..offset].matches('\n').count();
             let file = file.unwrap_or(Path::new(DEFAULT_FILE)).display();
-            Fault::fatal(format_args!("{file}:{line}: {message}"), REMEDY)
+            Fault::fatal(format_args!("{file}:{line}: {}", without_values(message)), REMEDY)
         };
         // The parser's own report quotes the line, which may hold a password.
         let in_file =
@@ -37,7 +38,10 @@ impl Config {
             toml::Table::deserialize(Deserializer::from(document.clone())).map_err(in_file)?;
 
         let mut config = with_environment(&settings).map_err(|error| {
-            Fault::fatal(error, "Correct that CULVERT_<SECTION>__<KEY> variable")
+            Fault::fatal(
+                without_values(&error.to_string()),
+                "Correct that CULVERT_<SECTION>__<KEY> variable",
+            )
         })?;
         for (name, profile) in culvert_decode::shipped_profiles() {
             config.profiles.entry(name).or_insert(profile);
@@ -54,6 +58,13 @@ impl Config {
         })?;
         Ok(config)
     }
+}
+
+/// serde quotes a value of the wrong type and a URL that does not parse, and either may be a secret.
+fn without_values(message: &str) -> String {
+    let quoted =
+        Regex::new(r#"(invalid type: [a-z ]+?) (?:"(?:[^"\\]|\\.)*"|`[^`]*`)|"[^"]*://[^"]*""#);
+    quoted.expect("the pattern is valid").replace_all(message, "$1").into_owned()
 }
 
 fn read(file: &Path) -> Result<String, Fault> {

@@ -155,8 +155,9 @@ impl Cluster {
 
     fn create(&self, name: &str, shape: Shape) -> Result<(), Fault> {
         let kafka = &self.service.config.kafka;
-        let brokers = self.probe.fetch_metadata(Some(name), TIMEOUT).or_wait_for("Kafka")?;
-        let replicas = kafka.replicas.map_or(brokers.brokers().len().min(3) as i32, i32::from);
+        let replicas = kafka
+            .replicas
+            .map_or_else(|| self.usual_replicas(name), |replicas| Ok(replicas.into()))?;
         let (partitions, policy) = match shape {
             Shape::Log => (kafka.partitions.into(), "delete"),
             Shape::Compacted { partitions } => (partitions, "compact"),
@@ -190,14 +191,30 @@ impl Cluster {
 
     fn topic(&self, name: &str, Identity { id, partitions }: Identity) -> Result<Topic, Fault> {
         const KAFKA_DEFAULT: usize = 1_000_000;
-        let (admin, resource) = (self.admin()?, ResourceSpecifier::Topic(name));
-        let described =
-            self.service.block_on(admin.describe_configs([&resource], &admin_options()));
-        let limit = (described.or_wait_for("Kafka")?.into_iter().flatten())
-            .find_map(|config| config.get("max.message.bytes")?.value.as_ref()?.parse().ok())
+        let limit = self
+            .setting(ResourceSpecifier::Topic(name), "max.message.bytes")?
             .unwrap_or(KAFKA_DEFAULT);
         let max_record_bytes = limit.min(MAX_RECORD_BYTES).saturating_sub(RECORD_OVERHEAD);
         Ok(Topic { name: name.into(), id, partitions, max_record_bytes })
+    }
+
+    /// Three, or as many as the cluster has. Its own offsets topic shows how many that is meant to
+    /// be while some brokers are still starting.
+    fn usual_replicas(&self, topic: &str) -> Result<i32, Fault> {
+        let metadata = self.probe.fetch_metadata(Some(topic), TIMEOUT).or_wait_for("Kafka")?;
+        let broker =
+            ResourceSpecifier::Broker(metadata.brokers().first().map_or(0, |broker| broker.id()));
+        let meant = self.setting(broker, "offsets.topic.replication.factor")?.unwrap_or(1);
+        Ok(metadata.brokers().len().max(meant).min(3) as i32)
+    }
+
+    /// `None` where this client may not see it.
+    fn setting(&self, resource: ResourceSpecifier<'_>, name: &str) -> Result<Option<usize>, Fault> {
+        let admin = self.admin()?;
+        let described =
+            self.service.block_on(admin.describe_configs([&resource], &admin_options()));
+        let mut configs = described.or_wait_for("Kafka")?.into_iter().flatten();
+        Ok(configs.find_map(|config| config.get(name)?.value.as_ref()?.parse().ok()))
     }
 
     fn admin(&self) -> Result<AdminClient<Complaints>, Fault> {
@@ -236,7 +253,7 @@ impl Cluster {
     }
 }
 
-const NEW_PREFIX: &str = "Start every service with a new kafka.prefix and the same mqtt.client_id; the database keeps its rows";
+const NEW_PREFIX: &str = "Start every service with a new kafka.prefix and each broker's client_id set to the one it had; the database keeps its rows";
 
 fn spell(Identity { id, partitions }: Identity) -> String {
     format!("{id} {partitions}")

@@ -36,19 +36,23 @@ impl Connection {
         client_id: &str,
         session: Session,
     ) -> Result<Connection, Fault> {
-        let newest = Connection::dial(broker, broker.version.unwrap_or(MqttVersion::V5)).await?;
-        match newest.greet(broker, client_id, session).await {
-            // A broker that knows only 3.1.1 says so, or hangs up.
-            Err(Fault::Transient { cause, .. })
-                if broker.version.is_none() && [wire::ONLY_V3, CLOSED].contains(&&*cause) =>
-            {
-                Connection::dial(broker, MqttVersion::V3)
-                    .await?
-                    .greet(broker, client_id, session)
-                    .await
-            }
-            greeted => greeted,
+        let attempt = async |version| {
+            Connection::dial(broker, version).await?.greet(broker, client_id, session).await
+        };
+        if let Some(version) = broker.version {
+            return attempt(version).await;
         }
+        // A broker that knows only 3.1.1 says so, or hangs up. So does one that is restarting, once.
+        let is_cause = |greeted: &Result<Connection, Fault>, expected| matches!(greeted, Err(Fault::Transient { cause, .. }) if cause == expected);
+        let mut greeted = attempt(MqttVersion::V5).await;
+        if is_cause(&greeted, CLOSED) {
+            attempt(MqttVersion::V3).await?.close().await?;
+            greeted = attempt(MqttVersion::V5).await;
+        }
+        if is_cause(&greeted, CLOSED) || is_cause(&greeted, wire::ONLY_V3) {
+            return attempt(MqttVersion::V3).await;
+        }
+        greeted
     }
 
     async fn dial(broker: &Broker, version: MqttVersion) -> Result<Connection, Fault> {

@@ -4,15 +4,18 @@ mod node;
 mod value;
 pub mod wire;
 
-use compact_str::format_compact;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use culvert_model::{Reject, RejectCode, Text, Time, TimeSource};
-use foldhash::HashMap;
+
 use prost::Message;
-use prost::bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::draft::{Draft, storable_id};
 use crate::findings::Findings;
+use crate::route::levels;
 use crate::{Memory, limits};
 pub use node::Node;
 use node::{Birth, Declared};
@@ -36,9 +39,10 @@ impl Address<'_> {
             .strip_prefix(NAMESPACE)
             .map(|rest| ("", rest))
             .or_else(|| topic.split_once(NAMESPACE))?;
-        let mut levels = rest.splitn(4, ['/']);
+        let mut levels = levels(rest);
         let (group, kind, node) = (levels.next()?, levels.next()?, levels.next()?);
-        Some(Address { prefix, group, kind, node, device: levels.next().unwrap_or_default() })
+        let device = rest.get(group.len() + kind.len() + node.len() + 3..).unwrap_or_default();
+        Some(Address { prefix, group, kind, node, device })
     }
 
     pub(crate) fn node_id(&self) -> Text {
@@ -47,7 +51,7 @@ impl Address<'_> {
 
     fn sensor_id(&self, device: &str) -> Text {
         let separator = if device.is_empty() { "" } else { "/" };
-        [self.group, "/", self.node, separator, device].into_iter().collect()
+        Text::from([self.group, "/", self.node, separator, device].concat())
     }
 }
 
@@ -66,8 +70,7 @@ pub fn rebirth_request(now: Time) -> Vec<u8> {
         timestamp,
         ..Metric::default()
     };
-    Payload { timestamp, metrics: vec![request.encode_to_vec().into()], ..Payload::default() }
-        .encode_to_vec()
+    Payload { timestamp, metrics: vec![request], ..Payload::default() }.encode_to_vec()
 }
 
 pub(crate) fn read(
@@ -95,19 +98,33 @@ pub(crate) fn read(
         return findings.ignore("a retained message, of a session that may be over");
     }
     let sensor_id = storable_id(address.sensor_id(address.device))?;
-    let payload =
-        Payload::decode(Bytes::copy_from_slice(context.message.payload)).map_err(malformed)?;
-    if payload.uuid.as_ref().is_some_and(|uuid| uuid == "SPBV1.0_COMPRESSED") {
+    let mut payload = Payload { metrics: Vec::with_capacity(8), ..Payload::default() };
+    payload.merge(context.message.payload).map_err(malformed)?;
+    if payload.uuid.as_ref().is_some_and(|uuid| uuid == b"SPBV1.0_COMPRESSED") {
         return Err(
             RejectCode::Malformed.because("the payload is compressed; turn that off on the node")
         );
     }
     let mut message = Reader { context, address, sensor_id, payload, is_in_step: true };
-    let read = message.read(memory.change(&message.address.node_id()), findings);
+    let read = message.read(
+        memory.change(
+            &message.sensor_id[..message.address.group.len() + 1 + message.address.node.len()],
+        ),
+        findings,
+    );
     let Address { prefix, group, node, .. } = message.address;
     *out_of_step = (!message.is_in_step)
         .then(|| OutOfStep { command_topic: format!("{prefix}{NAMESPACE}{group}/NCMD/{node}") });
     read
+}
+
+/// Milliseconds by the specification, and seconds from some nodes.
+fn epoch(count: u64) -> Time {
+    Time(count.cast_signed().saturating_mul(if count < 100_000_000_000 {
+        1_000_000
+    } else {
+        1_000
+    }))
 }
 
 fn malformed(error: prost::DecodeError) -> Reject {
@@ -129,7 +146,7 @@ impl Reader<'_> {
             "NDEATH" => return self.read_node_death(node, findings),
             "NBIRTH" => {
                 node.end_session();
-                node.bd_seq = self.bd_seq()?;
+                node.bd_seq = self.bd_seq();
             }
             _ => {}
         }
@@ -154,7 +171,7 @@ impl Reader<'_> {
     }
 
     fn read_node_death(&self, node: &mut Node, findings: &mut Findings<'_>) -> Result<(), Reject> {
-        if node.bd_seq.zip(self.bd_seq()?).is_some_and(|(current, dead)| current != dead) {
+        if node.bd_seq.zip(self.bd_seq()).is_some_and(|(current, dead)| current != dead) {
             return findings.ignore("the death of an earlier session");
         }
         let devices = node.end_session().into_iter().filter(|device| !device.is_empty());
@@ -168,16 +185,18 @@ impl Reader<'_> {
         self.payload.timestamp.map_or(self.context.message.received_at.0 / 1000, u64::cast_signed)
     }
 
-    fn bd_seq(&self) -> Result<Option<i64>, Reject> {
-        for bytes in &self.payload.metrics {
-            let metric = Metric::decode(bytes.clone()).map_err(malformed)?;
-            match (metric.name.as_deref(), metric.value) {
-                (Some("bdSeq"), Some(Sent::Long(number))) => return Ok(Some(number.cast_signed())),
-                (Some("bdSeq"), Some(Sent::Int(number))) => return Ok(Some(number.into())),
-                _ => {}
-            }
+    fn bd_seq(&self) -> Option<i64> {
+        match self
+            .payload
+            .metrics
+            .iter()
+            .find(|metric| metric.name.as_deref() == Some("bdSeq"))?
+            .value
+        {
+            Some(Sent::Long(number)) => Some(number.cast_signed()),
+            Some(Sent::Int(number)) => Some(number.into()),
+            _ => None,
         }
-        Ok(None)
     }
 
     fn declarations(&self) -> Result<Vec<Declared>, Reject> {
@@ -185,12 +204,12 @@ impl Reader<'_> {
         Walk { birth: None, count: 0 }.each(
             &self.payload.metrics,
             &Parent::default(),
-            &mut |name, metric, _| {
+            &mut |name, metric, _, _| {
                 let (alias, datatype) = (
                     metric.alias.map(u64::cast_signed),
                     metric.datatype.unwrap_or_default().cast_signed(),
                 );
-                declared.push(Declared { alias, name, datatype });
+                declared.push(Declared { alias, name: name.into(), datatype });
                 Ok(())
             },
         )?;
@@ -203,12 +222,12 @@ impl Reader<'_> {
         birth: Option<&Birth>,
         findings: &mut Findings<'_>,
     ) -> Result<(), Reject> {
-        let (mut drafts, mut places) = (Vec::<Draft>::new(), HashMap::default());
+        let (mut drafts, mut places) = (SmallVec::<[Draft; 1]>::new(), BTreeMap::new());
         let root = Parent { timestamp: self.payload.timestamp, ..Parent::default() };
         Walk { birth, count: 0 }.each(
             &self.payload.metrics,
             &root,
-            &mut |name, metric, datatype| {
+            &mut |name, metric, datatype, timestamp| {
                 let is_control = name == "bdSeq"
                     || name.starts_with("Node Control/")
                     || name.starts_with("Device Control/");
@@ -218,10 +237,14 @@ impl Reader<'_> {
                 {
                     return Ok(());
                 }
-                let time = metric.timestamp.map(|ms| Time(ms.cast_signed().saturating_mul(1000)));
-                let time = time
-                    .filter(|time| self.context.is_possible(*time))
-                    .map(|time| (time, TimeSource::Device));
+                // A value from history is not as young as the message that carries it.
+                let fallback = self.payload.timestamp.filter(|_| !metric.is_historical);
+                let time = [timestamp, fallback]
+                    .into_iter()
+                    .flatten()
+                    .map(epoch)
+                    .find(|time| self.context.is_possible(*time));
+                let time = time.map(|time| (time, TimeSource::Device));
                 if drafts.last().is_none_or(|last| last.time != time)
                     && !places.contains_key(&time.map(|it| it.0))
                 {
@@ -230,16 +253,16 @@ impl Reader<'_> {
                         drafts.last().map(|last| (last.time.map(|it| it.0), drafts.len() - 1)),
                     );
                     limits::READINGS.check(drafts.len() + 1)?;
-                    drafts.push(Draft {
-                        time,
+                    let draft = Draft {
                         metrics: Vec::with_capacity(8),
                         ..Draft::of(Some(self.sensor_id.clone()))
-                    });
+                    };
+                    drafts.push(draft.at(time, timestamp.is_some()));
                 }
                 let place = places.get(&time.map(|it| it.0)).copied().unwrap_or(drafts.len() - 1);
                 match value::read(metric, datatype) {
                     Ok(value) => value.map_or(Ok(()), |value| drafts[place].add(name, value)),
-                    Err(Unusable::Flagged(why)) => drafts[place].flag(name, why.into()),
+                    Err(Unusable::Flagged(why)) => drafts[place].flag(name.into(), why.into()),
                     Err(Unusable::Untyped) => Err(RejectCode::Incomplete
                         .because(format_args!("no birth gives the type of `{name}`"))),
                 }
@@ -249,7 +272,7 @@ impl Reader<'_> {
     }
 }
 
-/// Visits metrics, and the members of template instances, with their full names and types.
+/// Visits metrics, and the members of template instances, with their full names, types and times.
 struct Walk<'a> {
     birth: Option<&'a Birth>,
     count: usize,
@@ -262,47 +285,50 @@ struct Parent {
     depth: usize,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     fn each(
         &mut self,
-        metrics: &[Bytes],
+        metrics: &[Metric],
         parent: &Parent,
-        visit: &mut impl FnMut(Text, &Metric, u32) -> Result<(), Reject>,
+        visit: &mut impl FnMut(&str, &Metric, u32, Option<u64>) -> Result<(), Reject>,
     ) -> Result<(), Reject> {
         self.count += metrics.len();
         limits::MESSAGE_METRICS.check(self.count)?;
         limits::NESTING.check(parent.depth)?;
-        for bytes in metrics {
-            let mut metric = Metric::decode(bytes.clone()).map_err(malformed)?;
-            metric.timestamp = metric.timestamp.or(parent.timestamp);
-            let (name, declared) = self.identify(&metric, parent)?;
+        for metric in metrics {
+            let timestamp = metric.timestamp.or(parent.timestamp);
+            let (name, declared) = self.identify(metric, parent)?;
             limits::NAME_BYTES.check(name.len())?;
             if let Some(Sent::Template(bytes)) = &metric.value {
-                let template = Template::decode(bytes.clone()).map_err(malformed)?;
+                let template = Template::decode(bytes.as_slice()).map_err(malformed)?;
                 if template.is_definition {
                     continue;
                 }
-                let instance = Parent {
-                    name: name.clone(),
-                    timestamp: metric.timestamp,
-                    depth: parent.depth + 1,
-                };
+                let instance =
+                    Parent { name: name.as_ref().into(), timestamp, depth: parent.depth + 1 };
                 self.each(&template.metrics, &instance, visit)?;
             }
             let datatype = declared.or(metric.datatype).unwrap_or(datatype::UNKNOWN);
-            visit(name, &metric, datatype)?;
+            visit(&name, metric, datatype, timestamp)?;
         }
         Ok(())
     }
 
-    fn identify(&self, metric: &Metric, parent: &Parent) -> Result<(Text, Option<u32>), Reject> {
+    fn identify<'n>(
+        &self,
+        metric: &'n Metric,
+        parent: &Parent,
+    ) -> Result<(Cow<'n, str>, Option<u32>), Reject>
+    where
+        'a: 'n,
+    {
         let datatype = |declared: &Declared| declared.datatype.cast_unsigned();
         match (metric.name.as_deref().filter(|name| !name.is_empty()), metric.alias) {
             (Some(name), _) => {
-                let name = if parent.name.is_empty() {
+                let name: Cow<str> = if parent.name.is_empty() {
                     name.into()
                 } else {
-                    format_compact!("{}.{name}", parent.name)
+                    format!("{}.{name}", parent.name).into()
                 };
                 let sent = metric.datatype.filter(|sent| *sent != datatype::UNKNOWN);
                 let declared = sent.or_else(|| self.birth?.by_name(&name).map(datatype));
@@ -310,7 +336,7 @@ impl Walk<'_> {
             }
             (None, Some(alias)) => {
                 match self.birth.and_then(|birth| birth.by_alias(alias.cast_signed())) {
-                    Some(declared) => Ok((declared.name.clone(), Some(datatype(declared)))),
+                    Some(declared) => Ok((declared.name.as_str().into(), Some(datatype(declared)))),
                     None => Err(RejectCode::Incomplete
                         .because(format_args!("no birth explains alias {alias}"))),
                 }

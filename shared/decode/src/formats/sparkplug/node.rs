@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use culvert_model::{Reject, Text, avro_record};
+use culvert_model::{Reject, RejectCode, Text, avro_record};
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
@@ -12,6 +12,9 @@ pub struct Node {
     seq: Option<i64>,
     /// By device; the node's own is under the empty name.
     births: BTreeMap<Text, Birth>,
+    /// Of all births, once it has been added up.
+    #[serde(skip)]
+    bytes: Option<usize>,
 }
 
 avro_record!(Node, "../../../schemas/node.v1.avsc");
@@ -34,6 +37,10 @@ pub(super) struct Declared {
 }
 
 impl Birth {
+    fn bytes(&self, device: &str) -> usize {
+        device.len() + 16 + self.metrics.iter().map(|it| it.name.len() + 16).sum::<usize>()
+    }
+
     pub(super) fn by_alias(&self, alias: i64) -> Option<&Declared> {
         self.metrics.get(self.metrics.binary_search_by_key(&Some(alias), |it| it.alias).ok()?)
     }
@@ -80,26 +87,34 @@ impl Node {
             .collect();
         metrics.extend(named);
         metrics.sort_unstable();
+        if let Some([first, _]) = metrics
+            .array_windows()
+            .find(|[a, b]| a.alias.is_some() && a.alias == b.alias && a.name != b.name)
+        {
+            let cause =
+                format_args!("the birth gives the alias of `{}` to another metric too", first.name);
+            return Err(RejectCode::Ambiguous.because(cause));
+        }
+        let mut bytes = self.bytes.take().unwrap_or_else(|| self.total_bytes());
         let before = self.births.remove(device);
+        bytes -= before.as_ref().map_or(0, |before| before.bytes(device));
         let changed_at = match before {
             Some(before) if before.metrics == metrics => before.changed_at.min(at),
             Some(_) => at,
             None => i64::MIN,
         };
-        let size = |births: &BTreeMap<Text, Birth>| {
-            let of =
-                |metrics: &[Declared]| metrics.iter().map(|it| it.name.len() + 16).sum::<usize>();
-            of(&metrics)
-                + births
-                    .iter()
-                    .map(|(device, birth)| device.len() + 16 + of(&birth.metrics))
-                    .sum::<usize>()
-        };
-        if size(&self.births) > limits::BIRTH_BYTES.most {
+        let birth = Birth { is_current: true, changed_at, metrics };
+        if bytes + birth.bytes(device) > limits::BIRTH_BYTES.most {
             self.births.retain(|_, birth| birth.is_current);
-            limits::BIRTH_BYTES.check(size(&self.births))?;
+            bytes = self.total_bytes();
         }
-        self.births.insert(device.into(), Birth { is_current: true, changed_at, metrics });
+        limits::BIRTH_BYTES.check(bytes + birth.bytes(device))?;
+        self.bytes = Some(bytes + birth.bytes(device));
+        self.births.insert(device.into(), birth);
         Ok(())
+    }
+
+    fn total_bytes(&self) -> usize {
+        self.births.iter().map(|(device, birth)| birth.bytes(device)).sum()
     }
 }

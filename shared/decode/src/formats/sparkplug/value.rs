@@ -14,6 +14,7 @@ pub(super) enum Unusable {
     Untyped,
 }
 
+#[inline]
 pub(super) fn read(metric: &Metric, datatype: u32) -> Result<Option<Value>, Unusable> {
     let Some(sent) = metric.value.as_ref().filter(|_| !metric.is_null) else { return Ok(None) };
     match quality(metric) {
@@ -24,10 +25,7 @@ pub(super) fn read(metric: &Metric, datatype: u32) -> Result<Option<Value>, Unus
     Ok(Some(match *sent {
         Sent::Int(bits) => integer(bits.into(), datatype)?,
         Sent::Long(bits) => integer(bits, datatype)?,
-        // By way of its digits, so that 3.61 is not 3.609999895095825.
-        Sent::Float(number) => {
-            Value::Double(number.to_compact_string().parse().unwrap_or(f64::NAN))
-        }
+        Sent::Float(number) => Value::Double(as_written(number)),
         Sent::Double(number) => Value::Double(number),
         Sent::Boolean(flag) => Value::Bool(flag),
         Sent::String(ref text) => text_or_number(text),
@@ -35,6 +33,14 @@ pub(super) fn read(metric: &Metric, datatype: u32) -> Result<Option<Value>, Unus
             return Err(Unusable::Flagged("not_a_scalar"));
         }
     }))
+}
+
+/// With the fewest decimals that give the same float, so that 3.61 is not 3.609999895095825.
+fn as_written(number: f32) -> f64 {
+    let exact = f64::from(number);
+    let rounded = |scale: f64| (exact * scale + 0.5_f64.copysign(exact)) as i64 as f64 / scale;
+    const SCALES: &[f64] = &[1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
+    SCALES.iter().copied().map(rounded).find(|it| *it as f32 == number).unwrap_or(exact)
 }
 
 /// Some encoders extend a negative number's sign and some do not; its own width settles both.
@@ -58,6 +64,6 @@ fn integer(bits: u64, datatype: u32) -> Result<Value, Unusable> {
 }
 
 fn quality(metric: &Metric) -> Option<u32> {
-    let properties = PropertySet::decode(metric.properties.clone()?).ok()?;
-    properties.values.get(properties.keys.iter().position(|key| key == "Quality")?)?.int_value
+    let properties = PropertySet::decode(metric.properties.as_deref()?).ok()?;
+    properties.values.get(properties.keys.iter().position(|key| key == b"Quality")?)?.int_value
 }

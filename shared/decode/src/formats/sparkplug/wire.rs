@@ -1,21 +1,19 @@
 //! The fields of Sparkplug B's protobuf that Culvert reads.
 //!
-//! Repeated messages stay as bytes until they have been counted, so a payload of empty metrics
-//! cannot take a hundred times its size in memory.
+//! What is seldom there stays as bytes, which keeps a metric small and the nesting countable.
 
-use prost::bytes::Bytes;
 use prost::{Message, Oneof};
 
 #[derive(Message)]
 pub struct Payload {
     #[prost(uint64, optional, tag = "1")]
     pub timestamp: Option<u64>,
-    #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub metrics: Vec<Bytes>,
+    #[prost(message, repeated, tag = "2")]
+    pub metrics: Vec<Metric>,
     #[prost(uint64, optional, tag = "3")]
     pub seq: Option<u64>,
-    #[prost(bytes = "bytes", optional, tag = "4")]
-    pub uuid: Option<Bytes>,
+    #[prost(bytes = "vec", optional, tag = "4")]
+    pub uuid: Option<Vec<u8>>,
 }
 
 #[derive(Message)]
@@ -34,8 +32,8 @@ pub struct Metric {
     pub is_transient: bool,
     #[prost(bool, tag = "7")]
     pub is_null: bool,
-    #[prost(bytes = "bytes", optional, tag = "9")]
-    pub properties: Option<Bytes>,
+    #[prost(bytes = "vec", optional, tag = "9")]
+    pub properties: Option<Vec<u8>>,
     #[prost(oneof = "Sent", tags = "10, 11, 12, 13, 14, 15, 16, 17, 18")]
     pub value: Option<Sent>,
 }
@@ -54,26 +52,26 @@ pub enum Sent {
     Boolean(bool),
     #[prost(string, tag = "15")]
     String(String),
-    #[prost(bytes = "bytes", tag = "16")]
-    Bytes(Bytes),
-    #[prost(bytes = "bytes", tag = "17")]
-    DataSet(Bytes),
-    #[prost(bytes = "bytes", tag = "18")]
-    Template(Bytes),
+    #[prost(bytes = "vec", tag = "16")]
+    Bytes(Vec<u8>),
+    #[prost(bytes = "vec", tag = "17")]
+    DataSet(Vec<u8>),
+    #[prost(bytes = "vec", tag = "18")]
+    Template(Vec<u8>),
 }
 
 #[derive(Message)]
 pub(super) struct Template {
-    #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub(super) metrics: Vec<Bytes>,
+    #[prost(message, repeated, tag = "2")]
+    pub(super) metrics: Vec<Metric>,
     #[prost(bool, tag = "5")]
     pub(super) is_definition: bool,
 }
 
 #[derive(Message)]
 pub(super) struct PropertySet {
-    #[prost(bytes = "bytes", repeated, tag = "1")]
-    pub(super) keys: Vec<Bytes>,
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    pub(super) keys: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = "2")]
     pub(super) values: Vec<PropertyValue>,
 }
