@@ -56,10 +56,8 @@ CREATE VIEW culvert.unassigned AS
 SELECT l.sensor_id, l.first_seen_at, l.observed_at AS last_seen_at, l.district, l.metrics
 FROM culvert.latest l
 WHERE NOT EXISTS (
-        SELECT FROM culvert.placements p
-        WHERE p.device_id = l.device_id AND p.installed_at <= now() AND now() < p.removed_at)
-  AND (SELECT (max(p.removed_at) <= now() AND l.observed_at < max(p.removed_at)) IS NOT TRUE
-       FROM culvert.placements p WHERE p.device_id = l.device_id);
+    SELECT FROM culvert.placements p
+    WHERE p.device_id = l.device_id AND p.installed_at <= now() AND p.removed_at > least(now(), l.observed_at));
 COMMENT ON VIEW culvert.unassigned IS 'Sensors that are in no asset now, except retired ones that have stayed quiet';
 
 CREATE SCHEMA gis;
@@ -282,9 +280,10 @@ FROM (
 LEFT JOIN culvert.placements p ON p.device_id = e.device_id AND p.installed_at <= now() AND now() < p.removed_at
 LEFT JOIN culvert.latest l ON l.sensor_id = e.sensor_id
 -- Nobody need visit a retired device.
-WHERE p.asset_id IS NOT NULL OR (
-    SELECT (max(x.removed_at) <= now() AND coalesce(l.observed_at, e.raised_at) < max(x.removed_at)) IS NOT TRUE
-    FROM culvert.placements x WHERE x.device_id = e.device_id)
+WHERE p.asset_id IS NOT NULL OR NOT EXISTS (
+    SELECT FROM culvert.placements ended
+    WHERE ended.device_id = e.device_id AND ended.removed_at <= now()
+      AND ended.removed_at > coalesce(l.observed_at, e.raised_at))
 ORDER BY e.days_left, e.key;
 
 CREATE SCHEMA gis_district;
