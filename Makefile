@@ -5,7 +5,7 @@ export CARGO_TARGET_DIR
 EVERYTHING := --release --workspace --locked
 STACK := tests/stack
 
-.PHONY: demo test lint bench build
+.PHONY: demo test test-clients test-timescale lint bench build
 
 demo: build ## Watch 380 simulated covers flow into PostGIS
 	@$(STACK)/install servers
@@ -15,6 +15,14 @@ test: lint ## Lint, then test on real servers; T=name picks tests
 	@$(STACK)/install servers
 	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
 	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
+
+test-clients: ## Open every layer with GDAL and QGIS
+	@$(STACK)/install build servers clients
+	@$(STACK)/with cargo test $(EVERYTHING) --test pipeline -- --ignored --nocapture gdal_and_qgis
+
+test-timescale: ## Test history on the TimescaleDB at URL=postgresql://SUPERUSER@HOST:PORT/postgres
+	@$(STACK)/install build servers
+	@$(STACK)/with env 'STACK_DATABASE_URL=$(URL)' cargo test $(EVERYTHING) --test pipeline -- --include-ignored history::
 
 lint:
 	@$(STACK)/install build checks

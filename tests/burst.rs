@@ -2,8 +2,7 @@ use crate::support::{Backfill, Setup, Site, output_of};
 
 #[test]
 fn a_burst_through_a_stock_mosquitto_is_stored_once_and_a_repeat_changes_no_row() {
-    let site =
-        Site::with(Setup { mosquitto: Some(String::new()), alone: true, ..Setup::default() });
+    let site = Site::with(Setup { mosquitto: Some(String::new()), alone: true, ..Setup::DEFAULT });
     let culvert = site.run("all");
     site.publish(Backfill::messages(Backfill::MINUTES));
     Backfill::expect_whole(&site);

@@ -63,7 +63,7 @@ fn an_episode_that_is_open_at_a_kill_is_the_one_that_clears() {
 
 #[test]
 fn database_crashed_and_down_for_a_minute() {
-    let mut site = Site::with(Setup { own_postgres: true, ..Setup::default() });
+    let mut site = Site::with(Setup { own_postgres: true, ..Setup::DEFAULT });
     let culvert = site.run("all");
     let publishing = Backfill::publish_slowly(&site, Backfill::MINUTES);
     site.await_at_least(10_000);
@@ -134,7 +134,7 @@ fn database_restored_under_a_running_sink() {
 
 #[test]
 fn kafka_killed_and_restarted() {
-    let mut site = Site::with(Setup { own_kafka: true, ..Setup::default() });
+    let mut site = Site::with(Setup { own_kafka: true, ..Setup::DEFAULT });
     let culvert = site.run("all");
     let publishing = Backfill::publish_slowly(&site, Backfill::MINUTES);
     site.await_at_least(10_000);
@@ -148,7 +148,7 @@ fn kafka_killed_and_restarted() {
 
 #[test]
 fn nothing_is_acknowledged_while_kafka_is_down() {
-    let mut site = Site::with(Setup { own_kafka: true, ..Setup::default() });
+    let mut site = Site::with(Setup { own_kafka: true, ..Setup::DEFAULT });
     let ingress = site.run("mqtt-ingress");
     site.kafka.as_mut().unwrap().stop();
     site.publish(Backfill::messages(0..3));
@@ -182,7 +182,7 @@ fn the_link_to_the_broker_cut_again_and_again() {
 
 #[test]
 fn services_start_before_their_servers_and_say_what_they_wait_for() {
-    let mut site = Site::with(Setup { own_postgres: true, ..Setup::default() });
+    let mut site = Site::with(Setup { own_postgres: true, ..Setup::DEFAULT });
     site.mosquitto.stop();
     site.postgres.as_mut().unwrap().stop();
     let culvert = site.start("all");

@@ -33,7 +33,7 @@ fn only_mqtt_3(upstream: u16) -> u16 {
 
 #[test]
 fn every_format_arrives_from_three_brokers_with_their_own_credentials() {
-    let mut site = Site::with(Setup { config: EXAMPLE_CONFIG, ..Setup::default() });
+    let mut site = Site::with(Setup { config: EXAMPLE_CONFIG, ..Setup::DEFAULT });
     let passwords = site.path("passwords");
     output_of(
         Command::new("mosquitto_passwd")
@@ -127,7 +127,7 @@ const LEVELS: &str = "SELECT string_agg(value::text, ' ' ORDER BY time) FROM cul
 #[test]
 fn sparkplug_births_outlive_a_killed_normaliser_and_a_rebalance() {
     let site =
-        Site::with(Setup { config: "routes = [{ format = 'sparkplug' }]", ..Setup::default() });
+        Site::with(Setup { config: "routes = [{ format = 'sparkplug' }]", ..Setup::DEFAULT });
     let (_others, normaliser) =
         (site.run("mqtt-ingress alerts postgis-sink"), site.run("normaliser"));
     let mut node = edge_node(&site);
@@ -159,7 +159,7 @@ fn sparkplug_births_outlive_a_killed_normaliser_and_a_rebalance() {
 fn a_node_whose_birth_was_missed_is_asked_for_it_again() {
     let site = Site::with(Setup {
         config: "routes = [{ format = 'sparkplug', rebirth = true }]",
-        ..Setup::default()
+        ..Setup::DEFAULT
     });
     let mut node = edge_node(&site);
     eventually("the node to connect", || {

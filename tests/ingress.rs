@@ -77,7 +77,7 @@ fn keys_land_where_a_java_producer_puts_them() {
 
 fn overlapping_filters_and_retained_messages_add_nothing(version: &str) {
     let config = r#"routes = [{ filter = "c/{asset_id}/level" }, { filter = "c/MH-1/+" }, { filter = "c/MH-1/level" }]"#;
-    let mut site = Site::with(Setup { config, ..Setup::default() });
+    let mut site = Site::with(Setup { config, ..Setup::DEFAULT });
     site.set("MQTT__VERSION", version);
     let _others = site.run("normaliser alerts postgis-sink");
     let ingress = site.run("mqtt-ingress");
@@ -210,7 +210,7 @@ fn a_lost_session_is_reported_and_subscribed_again() {
 
 #[test]
 fn tls_verifies_the_servers() {
-    let mut site = Site::with(Setup { own_postgres: true, ..Setup::default() });
+    let mut site = Site::with(Setup { own_postgres: true, ..Setup::DEFAULT });
     let file = |name: &str| site.path(name).display().to_string();
     let [certificate, key, stranger] = ["server.crt", "server.key", "stranger.crt"].map(file);
     for (certificate, key) in [(&stranger, &file("stranger.key")), (&certificate, &key)] {

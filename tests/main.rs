@@ -1,10 +1,12 @@
 //! The `culvert` binary against real servers. `make test` starts them.
 #![allow(clippy::unwrap_used)]
 
+mod assets;
 mod burst;
 mod commands;
 mod faults;
 mod formats;
+mod history;
 mod ingress;
 mod registry;
 mod scaling;

@@ -179,7 +179,7 @@ fn text_and_large_integers_are_stored_as_sent() {
 
 #[test]
 fn positions_are_stored_in_the_citys_crs_and_agree_with_postgis() {
-    let mut site = Site::with(Setup { config: "gis.srid = 25832", ..Setup::default() });
+    let mut site = Site::with(Setup { config: "gis.srid = 25832", ..Setup::DEFAULT });
     let culvert = site.run("all");
     site.report("degrees", [r#"{"lon":9.99,"lat":53.55}"#]);
     site.report("gauss", [r#"{"easting":3565700,"northing":5935850,"crs":"EPSG:31467"}"#]);
@@ -197,7 +197,7 @@ fn positions_are_stored_in_the_citys_crs_and_agree_with_postgis() {
     assert!(!sink.exit().success());
     assert!(sink.log().contains("gis.srid is 4326, but the database holds EPSG:25832"));
 
-    site.sql("DROP SCHEMA culvert CASCADE");
+    site.sql("DROP SCHEMA culvert, gis, gis_district CASCADE");
     let _sink = site.start("postgis-sink");
     site.expect(
         "SELECT ST_AsEWKT(geom) FROM culvert.observations WHERE sensor_id = 'overseas'",
@@ -218,7 +218,7 @@ fn a_role_that_may_not_migrate_says_what_to_run() {
         || output_of(site.culvert().arg("migrate").env("CULVERT_DATABASE__URL", &owner_url));
     assert!(!migrate().contains("(0 applied)"));
     assert!(migrate().contains("(0 applied)"));
-    site.sql(&format!("GRANT USAGE ON SCHEMA culvert TO {role}; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA culvert TO {role}"));
+    site.sql(&format!("GRANT culvert_writer TO {role}"));
     let culvert = culvert.ready();
     site.report("MH-1", ["1"]);
     site.expect_readings(1);

@@ -1,6 +1,7 @@
 //! `make bench`: measurements on the local stack. An argument picks benchmarks by name.
 #![allow(clippy::unwrap_used)]
 
+mod city;
 mod end_to_end;
 mod formats;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -12,7 +13,8 @@ mod usage;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const BENCHMARKS: [(&str, fn()); 2] = [("end-to-end", end_to_end::run), ("formats", formats::run)];
+const BENCHMARKS: [(&str, fn()); 3] =
+    [("end-to-end", end_to_end::run), ("formats", formats::run), ("city", city::run)];
 
 fn main() {
     let wanted: Vec<_> =

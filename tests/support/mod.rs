@@ -1,6 +1,7 @@
 //! Private servers, processes and names for one test or benchmark.
 
 mod backfill;
+mod database;
 mod kafka;
 mod process;
 mod server;

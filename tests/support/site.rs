@@ -9,15 +9,13 @@ use culvert_runtime::config::Broker;
 use culvert_simulator::Publisher;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
-use tokio_postgres::{NoTls, SimpleQueryMessage};
 
-use super::{Process, SERVICES, Server, culvert, eventually, free_port, stack};
+use super::{Process, SERVICES, Server, culvert, free_port, output_of};
 
 const SHIPPED_MOSQUITTO: &str = include_str!("../../compose/mosquitto.conf");
 
 static MACHINE: RwLock<()> = RwLock::new(());
 
-#[derive(Default)]
 pub(crate) struct Setup {
     /// The text of `culvert.toml`.
     pub(crate) config: &'static str,
@@ -27,6 +25,11 @@ pub(crate) struct Setup {
     pub(crate) own_kafka: bool,
     /// No other test runs meanwhile.
     pub(crate) alone: bool,
+}
+
+impl Setup {
+    pub(crate) const DEFAULT: Setup =
+        Setup { config: "", mosquitto: None, own_postgres: false, own_kafka: false, alone: false };
 }
 
 /// One installation: its own broker, topics, groups and database.
@@ -43,7 +46,7 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn new() -> Site {
-        Site::with(Setup::default())
+        Site::with(Setup::DEFAULT)
     }
 
     pub(crate) fn with(setup: Setup) -> Site {
@@ -99,6 +102,19 @@ impl Site {
         command
     }
 
+    /// Runs a command that must succeed, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn command(&self, arguments: &str) -> String {
+        output_of(self.culvert().args(arguments.split_whitespace()))
+    }
+
+    /// Imports a list of assets in EPSG:25832.
+    #[track_caller]
+    pub(crate) fn import(&self, csv: &str, options: &str) -> String {
+        std::fs::write(self.path("assets.csv"), csv).unwrap();
+        self.command(&format!("assets import assets.csv --crs EPSG:25832 {options}"))
+    }
+
     /// Starts a process with these services, and does not wait for it.
     pub(crate) fn start(&self, services: &str) -> Process {
         let (mut command, port) = (self.culvert(), free_port());
@@ -144,89 +160,5 @@ impl Site {
     ) {
         let topic = format!("city/manholes/north/{cover}/telemetry");
         self.publish(payloads.into_iter().map(|payload| (&topic, payload)));
-    }
-
-    fn server_url(&self) -> String {
-        let own =
-            |server: &Server| format!("postgresql://culvert@127.0.0.1:{}/postgres", server.port);
-        self.postgres.as_ref().map_or_else(|| stack("DATABASE_URL"), own)
-    }
-
-    pub(crate) fn database_url(&self) -> String {
-        format!("{}/{}", self.server_url().rsplit_once('/').unwrap().0, self.name)
-    }
-
-    /// Runs SQL outside the site's database.
-    pub(crate) fn administer(&self, sql: &str) {
-        self.query(&self.server_url(), sql).unwrap();
-    }
-
-    /// The rows, a line each, with `|` between columns.
-    #[track_caller]
-    pub(crate) fn sql(&self, sql: &str) -> String {
-        self.query(&self.database_url(), sql).unwrap()
-    }
-
-    fn query(&self, url: &str, sql: &str) -> Result<String, tokio_postgres::Error> {
-        self.runtime.block_on(async {
-            let mut config: tokio_postgres::Config = url.parse()?;
-            let (client, socket) = config.options("-c timezone=UTC").connect(NoTls).await?;
-            let socket = tokio::spawn(socket);
-            let messages = client.simple_query(sql).await;
-            drop(client);
-            _ = socket.await;
-            let line = |message: &SimpleQueryMessage| {
-                let SimpleQueryMessage::Row(row) = message else { return None };
-                Some(
-                    (0..row.len())
-                        .map(|column| row.get(column).unwrap_or(""))
-                        .collect::<Vec<_>>()
-                        .join("|"),
-                )
-            };
-            Ok(messages?.iter().filter_map(line).collect::<Vec<_>>().join("\n"))
-        })
-    }
-
-    /// Waits until the query gives these rows.
-    #[track_caller]
-    pub(crate) fn expect(&self, sql: &str, rows: &str) {
-        struct Shown(Result<String, tokio_postgres::Error>);
-        impl Drop for Shown {
-            fn drop(&mut self) {
-                if std::thread::panicking() {
-                    eprintln!("the query last gave {:?}", self.0);
-                }
-            }
-        }
-        let mut last = Shown(Ok(String::new()));
-        eventually(&format!("{rows:?} from {sql}"), || {
-            last.0 = self.query(&self.database_url(), sql);
-            last.0.as_deref().ok() == Some(rows)
-        });
-    }
-
-    #[track_caller]
-    pub(crate) fn expect_readings(&self, count: usize) {
-        self.expect("SELECT count(*) FROM culvert.observations", &count.to_string());
-    }
-
-    #[track_caller]
-    pub(crate) fn await_at_least(&self, readings: usize) {
-        self.expect(&format!("SELECT count(*) >= {readings} FROM culvert.observations"), "t");
-    }
-
-    /// Differs if any row has been written again, even with the same values.
-    pub(crate) fn row_versions(&self) -> String {
-        let of = |table| {
-            format!("SELECT count(*), sum(hashtext(xmin::text || ctid::text)) FROM culvert.{table}")
-        };
-        self.sql(&["observations", "latest", "alerts", "rejects"].map(of).join(";"))
-    }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        _ = self.query(&self.server_url(), &format!("DROP DATABASE {} WITH (FORCE)", self.name));
     }
 }

@@ -10,7 +10,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let cluster = Cluster::open(service)?;
     let inputs = [cluster.log(kafka::READINGS)?];
     let mut outbox = Outbox::new(service);
-    let episodes = outbox.output(&cluster, kafka::ALERTS)?;
+    let episodes = outbox.output(cluster.log(kafka::ALERTS)?)?;
     let events = AvroReader::new(service)?;
     consumer::run(&cluster, &inputs, Alerts { service, events, outbox, episodes })
 }

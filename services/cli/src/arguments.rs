@@ -3,15 +3,26 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use culvert_model::Time;
+use culvert_model::{Period, Time};
 use culvert_runtime::clock;
+use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo, Timestamp};
 
-/// `90s`, `4h`, `2 days` or `PT15M`.
-pub(crate) fn duration(text: &str) -> anyhow::Result<Duration> {
-    Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?)
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    text.parse().map(|Period(duration)| duration)
+}
+
+pub(crate) fn threshold(text: &str) -> anyhow::Result<(String, f64)> {
+    let (name, value) = text.split_once('=').context("write it as NAME=NUMBER")?;
+    Ok((name.trim().to_owned(), value.trim().parse()?))
+}
+
+/// A [`moment`] that has come.
+pub(crate) fn past(text: &str) -> anyhow::Result<Time> {
+    let time = moment(text)?;
+    anyhow::ensure!(time <= clock::now() + Duration::from_secs(60), "{time} is in the future");
+    Ok(time)
 }
 
 /// An instant in RFC 3339, a date or time in this machine's zone, or a [`duration`] ago.
@@ -28,7 +39,11 @@ pub(crate) fn moment(text: &str) -> anyhow::Result<Time> {
             (if of_day <= today.time() { today.date() } else { today.date().yesterday()? })
                 .to_datetime(of_day)
         }
-        _ => return Ok(now - duration(text).context("write it as 2026-03-10T02:00Z, 02:00 or 4h")?),
+        _ => {
+            return Ok(
+                now - duration(text).ok().context("write it as 2026-03-10T02:00Z, 02:00 or 4h")?
+            );
+        }
     };
     Ok(zone.to_timestamp(local)?.into())
 }

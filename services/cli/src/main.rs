@@ -1,9 +1,11 @@
 //! The `culvert` command.
 
 mod arguments;
+mod assets;
 mod check;
 mod decode;
 mod migrate;
+mod output;
 mod rejects;
 mod run;
 mod simulate;
@@ -41,6 +43,8 @@ enum Command {
     Migrate,
     /// Decode messages offline, with the normaliser's own code
     Decode(decode::Arguments),
+    /// Say where the manholes are, and which device is in which
+    Assets(assets::Arguments),
     /// Look at the messages that were set aside
     #[command(subcommand)]
     Rejects(rejects::Command),
@@ -74,6 +78,9 @@ fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
             Command::Run(arguments) => run::execute(config?, arguments).await,
             Command::Check(arguments) => check::execute(config, arguments).await,
             Command::Rejects(command) => rejects::execute(&config?, command).await,
+            Command::Assets(arguments) => {
+                process::command(config?, |service| assets::execute(service, arguments))
+            }
             Command::Migrate => migrate::execute(&config?).await,
             Command::Decode(arguments) => decode::execute(&config?, arguments),
             Command::Simulate(arguments) => simulate::execute(&config?, arguments).await,

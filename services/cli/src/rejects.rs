@@ -8,7 +8,7 @@ use culvert_store::{Database, RejectGroup, RejectQuery};
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use crate::arguments;
+use crate::{arguments, output};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -65,13 +65,7 @@ fn as_json(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> St
 }
 
 fn as_text(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {
-    // A device's bytes must not drive the terminal.
-    let plain = |text: &str| {
-        text.chars()
-            .take(300)
-            .map(|c| if c.is_control() { '\u{fffd}' } else { c })
-            .collect::<String>()
-    };
+    let plain = |text: &str| output::plain(&format!("{text:.300}"));
     format!(
         "{count} × {}: {}\n    received  {first_received_at} to {}\n    topic     {}\n    payload   {}\n",
         plain(&sample.code),

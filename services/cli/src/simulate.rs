@@ -1,4 +1,3 @@
-use std::io::{BufWriter, Write};
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
@@ -7,7 +6,7 @@ use culvert_model::Time;
 use culvert_runtime::{Config, clock};
 use culvert_simulator::{Fleet, Publisher, Sample};
 
-use crate::arguments;
+use crate::{arguments, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -38,10 +37,13 @@ pub(crate) struct Arguments {
     /// Print the history as input for `culvert decode`, instead of publishing it
     #[arg(long, requires = "backfill", conflicts_with = "follow")]
     print: bool,
+    /// Print the fleet's manholes as CSV in EPSG:4326, for `culvert assets import`
+    #[arg(long, conflicts_with = "backfill")]
+    assets: bool,
 }
 
 pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { covers, seed, interval, backfill, until, follow, trips, rate, print } =
+    let Arguments { covers, seed, interval, backfill, until, follow, trips, rate, print, assets } =
         arguments;
     ensure!(interval >= Duration::from_millis(1), "--interval must be at least 1ms");
     ensure!((1..=10_000_000).contains(&covers), "--covers must be from 1 to 10,000,000");
@@ -53,6 +55,9 @@ pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Re
     let rounds = if backfill.is_none() || follow { u32::MAX } else { history };
 
     let mut fleet = Fleet::new(covers, seed);
+    if assets {
+        return output::lines(fleet.asset_list());
+    }
     for trip in fleet.plan_trips(trips, start, interval, if history == 0 { 10 } else { history }) {
         tracing::info!("{} is lifted at {}", Fleet::id(trip.cover), trip.from);
     }
@@ -60,17 +65,10 @@ pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Re
     let time_of = |round| start + interval * round;
 
     if print {
-        let mut output = BufWriter::new(std::io::stdout().lock());
-        for (round, cover) in schedule {
+        return output::lines(schedule.map(|(round, cover)| {
             let Sample { topic, payload } = fleet.sample(cover, time_of(round));
-            let received_at = time_of(round).to_string();
-            writeln!(
-                output,
-                "{}",
-                serde_json::json!({"topic": topic, "payload": payload, "received_at": received_at})
-            )?;
-        }
-        return Ok(output.flush()?);
+            serde_json::json!({"topic": topic, "payload": payload, "received_at": time_of(round).to_string()}).to_string()
+        }));
     }
 
     let client_id = format!("culvert-simulator-{}", clock::now().0);

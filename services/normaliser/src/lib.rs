@@ -16,8 +16,8 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let cluster = Cluster::open(service)?;
     let inputs = [cluster.log(kafka::RAW)?];
     let mut outbox = Outbox::new(service);
-    let readings = outbox.output(&cluster, kafka::READINGS)?;
-    let rejects = outbox.output(&cluster, kafka::REJECTS)?;
+    let readings = outbox.output(cluster.log(kafka::READINGS)?)?;
+    let rejects = outbox.output(cluster.log(kafka::REJECTS)?)?;
     let rebirths = Rebirths::new(service);
     consumer::run(
         &cluster,

@@ -1,24 +1,32 @@
 //! Projects readings, episodes and rejects into PostGIS.
 
+mod upkeep;
+
 use std::sync::Arc;
 
 use culvert_decode::Projector;
-use culvert_model::{Episode, Event, Fault, Keyed, Rejected};
+use culvert_model::{Episode, Event, Fault, Keyed, Registration, Rejected};
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Offsets, Partition, Stage, Stateless};
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Record, Topic};
-use culvert_store::{Batch, Change, Database, LogPartition, Move, WhenAbsent};
+use culvert_store::{Batch, Change, Database, LogPartition, Move, Registered, WhenAbsent};
 
 const READINGS: usize = 0;
 const ALERTS: usize = 1;
+const REJECTS: usize = 2;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
     let projector = service.config.projector()?;
     let mut link = Link { service, database: None, when_absent: WhenAbsent::Create };
     service.keep_trying(|| link.database())?;
+    service.spawn(upkeep::run(service.config.clone()));
     let cluster = Cluster::open(service)?;
-    let inputs =
-        [cluster.log(kafka::READINGS)?, cluster.log(kafka::ALERTS)?, cluster.log(kafka::REJECTS)?];
+    let inputs = [
+        cluster.log(kafka::READINGS)?,
+        cluster.log(kafka::ALERTS)?,
+        cluster.log(kafka::REJECTS)?,
+        cluster.table(kafka::ASSETS)?,
+    ];
     let sink = Sink {
         link,
         inputs: &inputs,
@@ -26,6 +34,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         events: AvroReader::new(service)?,
         episodes: AvroReader::new(service)?,
         rejects: AvroReader::new(service)?,
+        registrations: AvroReader::new(service)?,
         batch: Batch::default(),
         stored: Offsets::new(),
     };
@@ -59,6 +68,7 @@ struct Sink<'a> {
     events: AvroReader<Event>,
     episodes: AvroReader<Episode>,
     rejects: AvroReader<Rejected>,
+    registrations: AvroReader<Registration>,
     batch: Batch,
     /// What the database holds, once the write in flight has committed.
     stored: Offsets,
@@ -72,7 +82,11 @@ impl Stage for Sink<'_> {
         let taken = match record.input {
             READINGS => self.events.read(bytes)?.map(|event| self.take(event)),
             ALERTS => self.episodes.read(bytes)?.map(|episode| self.batch.episodes.push(episode)),
-            _ => self.rejects.read(bytes)?.map(|rejected| self.batch.rejects.push(rejected)),
+            REJECTS => self.rejects.read(bytes)?.map(|rejected| self.batch.rejects.push(rejected)),
+            _ => self.registrations.read(bytes)?.map(|registration| {
+                let projected = self.projector.place(&registration.entry);
+                self.batch.registered.push(Registered { registration, projected });
+            }),
         };
         if let Err(reject) = taken {
             let rejected = record.unreadable(reject);
@@ -97,6 +111,7 @@ impl Stage for Sink<'_> {
             let written = database.write(&batch, &moves).await?;
             metrics.written.add(written.rows);
             metrics.conflicts.add(written.conflicts);
+            metrics.ignored.add(written.expired);
             written.refused.iter().for_each(|rejected| metrics.note_reject(rejected));
             Ok(())
         }))

@@ -68,6 +68,30 @@ impl Fleet {
         self.covers.len()
     }
 
+    /// The covers as a list for `culvert assets import`: each district a quarter of an imaginary
+    /// town, with a manhole about every 50 m of its streets.
+    pub fn asset_list(&self) -> impl Iterator<Item = String> {
+        let side = (self.covers() as f64 / DISTRICTS.len() as f64).sqrt().ceil() as usize;
+        let mut random = Generator::seed_from_u64(self.seed);
+        let rows = (0..self.covers()).map(move |index| {
+            let (district, place) = (index % DISTRICTS.len(), index / DISTRICTS.len());
+            let (east, north) = [(1.0, 1.0), (1.0, -1.0), (-1.0, -1.0), (-1.0, 1.0)][district];
+            let mut metres =
+                |step: usize| 40.0 + 50.0 * step as f64 + random.random_range(-9.0..9.0);
+            let (lon, lat) = (
+                10.0 + east * metres(place % side) / 66_000.0,
+                53.6 + north * metres(place / side) / 111_000.0,
+            );
+            format!(
+                "{},{},{lon:.6},{lat:.6},{}",
+                Fleet::id(index),
+                DISTRICTS[district],
+                random.random_range(18..40) * 100
+            )
+        });
+        std::iter::once("asset_id,district,lon,lat,depth_mm".to_owned()).chain(rows)
+    }
+
     /// Lifts `count` different covers for three readings each, among `rounds` that begin at `start`.
     pub fn plan_trips(
         &mut self,

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
-use culvert_model::{Point, Position};
+use culvert_model::{Entry, Point, Position};
 use foldhash::HashMap;
 use proj::{Area, Proj};
 use serde::Deserialize;
@@ -101,6 +101,26 @@ impl Projector {
         };
         let projected = if epsg == self.target { Some(point) } else { self.project(lon, lat) };
         Ok(Position { lon, lat, projected })
+    }
+
+    /// An asset's place in the target CRS: its surveyed one, where that is in the same.
+    pub fn place(&mut self, entry: &Entry) -> Option<Point> {
+        let Entry::Asset(asset) = entry else { return None };
+        if asset.surveyed.epsg == self.target {
+            Some(asset.surveyed)
+        } else {
+            self.project(asset.lon, asset.lat)
+        }
+    }
+
+    /// The name and accuracy of the transformation to WGS 84, where PROJ uses one for the whole CRS.
+    pub fn operation(&mut self, point: Point) -> Option<String> {
+        let info =
+            (point.epsg != Point::WGS84).then(|| self.crs(point.epsg).ok())??.to_wgs84.proj_info();
+        Some(match info.description.filter(|name| !name.starts_with("unavailable")) {
+            Some(name) if info.accuracy >= 0.0 => format!("{name} (good to {} m)", info.accuracy),
+            _ => "PROJ's best transformation for each point, without grid files".to_owned(),
+        })
     }
 
     /// `None` outside the target CRS's area.

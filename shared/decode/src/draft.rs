@@ -85,6 +85,9 @@ impl Draft {
     ) -> Result<Option<Reading>, Reject> {
         let mapping = context.mapping(&self.sensor_id);
         self.position = self.mapped_position(mapping, context).or(self.position);
+        if self.metrics.is_empty() && self.flags.is_empty() && self.position.is_none() {
+            return Ok(None);
+        }
         mapping.apply(&mut self)?;
         let located = self.position.take().map(|fix| {
             let Fix { point, is_lon_lat } = fix?;

@@ -89,7 +89,7 @@ impl Clock<'_> {
         // RFC 2822 takes a zone name that it does not know as UTC.
         let names_zone = ["GMT", "EST", "EDT", "CDT", "MST", "MDT", "PST", "PDT"]
             .iter()
-            .any(|zone| text.ends_with(zone));
+            .any(|zone| text.rsplit(' ').next() == Some(zone));
         if (names_zone || text.ends_with(|c: char| c.is_ascii_digit()))
             && let Ok(zoned) = rfc2822::parse(text)
         {

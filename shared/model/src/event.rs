@@ -89,6 +89,16 @@ pub struct Position {
     pub projected: Option<Point>,
 }
 
+impl Position {
+    /// Between two longitudes and latitudes, on a sphere: good to half a percent.
+    pub fn metres_between((lon_a, lat_a): (f64, f64), (lon_b, lat_b): (f64, f64)) -> f64 {
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        let shrink = lat_a.to_radians().cos() * lat_b.to_radians().cos();
+        2.0 * 6_371_000.0
+            * (haversine(lat_b - lat_a) + shrink * haversine(lon_b - lon_a)).sqrt().min(1.0).asin()
+    }
+}
+
 /// `x` is the easting or longitude, whatever axis order the CRS declares.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point {

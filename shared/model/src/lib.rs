@@ -1,16 +1,20 @@
 //! Culvert's records, and the forms in which they are stored. Nothing here does I/O.
 
+mod asset;
 pub mod avro;
 mod episode;
 mod event;
 mod fault;
 mod filter;
 mod metrics;
+mod period;
 pub mod raw;
+mod register;
 mod reject;
 mod state;
 mod time;
 
+pub use asset::{Asset, Device, Entry, Installation, Registration, device_id};
 pub use compact_str::CompactString as Text;
 pub use episode::{AlertKind, Episode};
 pub use event::{Body, Event, Point, Position, Presence, Reading, Source, Tick, TimeSource};
@@ -18,6 +22,8 @@ pub use event::{Replace, Retract};
 pub use fault::{Fault, OrWait};
 pub use filter::Filter;
 pub use metrics::{Flags, Metrics, Named, Value};
+pub use period::Period;
+pub use register::{Register, Whereabouts};
 pub use reject::{Reject, RejectCode, Rejected};
 pub use state::Keyed;
 pub use time::Time;

@@ -4,12 +4,14 @@
 //! repeated or shuffled they come.
 
 mod cover;
+mod thresholds;
 mod timeline;
 
 use culvert_model::{AlertKind, Episode, Reading, Time, avro_record};
 use serde::{Deserialize, Serialize};
 
 pub use cover::CoverRule;
+pub use thresholds::Thresholds;
 use timeline::Timeline;
 
 /// The thresholds of every rule.

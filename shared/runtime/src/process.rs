@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use culvert_model::Fault;
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
 use crate::service::Shutdown;
-use crate::telemetry::{Health, Metrics, Telemetry};
+use crate::telemetry::Telemetry;
 use crate::{Config, Service};
 
 /// Under the 30 seconds that Kubernetes waits before it kills.
@@ -33,14 +33,8 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     let mut interrupt = signal(SignalKind::interrupt()).map_err(out_of_resources)?;
     let (config, shutdown) = (Arc::new(config), Shutdown::default());
     let telemetry = Telemetry::new();
-    let services: Vec<_> = (services.iter())
-        .map(|&(name, entry)| {
-            let metrics = Arc::new(Metrics::new(&telemetry.meter(), name));
-            let health = Health::new(name, metrics.clone());
-            let (config, shutdown, runtime) = (config.clone(), shutdown.clone(), Handle::current());
-            (Service { name, config, health, metrics, shutdown, runtime }, entry)
-        })
-        .collect();
+    let new = |name| Service::new(name, config.clone(), &telemetry, shutdown.clone());
+    let services: Vec<_> = services.iter().map(|&(name, entry)| (new(name), entry)).collect();
     let healths = services.iter().map(|(service, _)| service.health.clone()).collect();
     telemetry.serve(config.http.listen, healths).await?;
 
@@ -68,4 +62,12 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         tracing::warn!("stopping undrained; what was not acknowledged will be read again");
     }
     shutdown.failure.get().cloned().map_or(Ok(()), Err)
+}
+
+/// Runs a command that needs what a service has, but does not wait out an outage.
+pub fn command<T>(config: Config, body: impl FnOnce(&Service) -> T) -> T {
+    let service = Service::new("command", Arc::new(config), &Telemetry::new(), Shutdown::default());
+    tokio::task::block_in_place(|| {
+        body(&Service { patience: Some(Duration::from_secs(4)), ..service })
+    })
 }

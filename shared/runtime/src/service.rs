@@ -1,6 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use culvert_model::Fault;
@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::Config;
-use crate::telemetry::{Health, Metrics};
+use crate::telemetry::{Health, Metrics, Telemetry};
 
 /// What a service is given. Each runs on a thread of its own, where it may block.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub struct Service {
     pub metrics: Arc<Metrics>,
     pub(crate) shutdown: Shutdown,
     pub(crate) runtime: Handle,
+    /// A command gives up after this; a service never does.
+    pub(crate) patience: Option<Duration>,
 }
 
 /// Shared by the services of a process: when one fails for good, all drain and stop.
@@ -37,6 +39,26 @@ impl Shutdown {
 }
 
 impl Service {
+    /// Call it inside the runtime.
+    pub(crate) fn new(
+        name: &'static str,
+        config: Arc<Config>,
+        telemetry: &Telemetry,
+        shutdown: Shutdown,
+    ) -> Service {
+        let metrics = Arc::new(Metrics::new(&telemetry.meter(), name));
+        let health = Health::new(name, metrics.clone());
+        Service {
+            name,
+            config,
+            health,
+            metrics,
+            shutdown,
+            runtime: Handle::current(),
+            patience: None,
+        }
+    }
+
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.runtime.block_on(future)
     }
@@ -80,10 +102,11 @@ impl Service {
         &self,
         mut attempt: impl FnMut() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, started_at) = (Backoff::default(), Instant::now());
+        let has_patience = || self.patience.is_none_or(|patience| started_at.elapsed() < patience);
         loop {
             match attempt() {
-                Err(fault) if fault.is_transient() && !self.is_stopping() => {
+                Err(fault) if fault.is_transient() && !self.is_stopping() && has_patience() => {
                     self.health.report(Health::WORK, &fault);
                     self.block_on(self.rest(backoff.next_delay()));
                 }

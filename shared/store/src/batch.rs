@@ -4,13 +4,15 @@ use std::ops::AddAssign;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use culvert_model::{Episode, Fault, OrWait, RejectCode, Rejected, Source};
+use culvert_model::{Episode, Fault, OrWait, RejectCode, Rejected, Source, Time};
 use serde::Serialize;
 use tokio_postgres::Error;
+use tokio_postgres::error::SqlState;
 
 use crate::connect::DATABASE;
+use crate::history::STORABLE;
 use crate::observations::Keys;
-use crate::{Change, Database, Move, Operation};
+use crate::{Change, Database, Move, Operation, Registered};
 
 /// The lock timeout is under PostgreSQL's deadlock check, so the sink gives way to a restore.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -24,12 +26,15 @@ pub struct Batch {
     pub changes: Vec<Change>,
     pub episodes: Vec<Episode>,
     pub rejects: Vec<Rejected>,
+    pub registered: Vec<Registered>,
 }
 
 #[derive(Default)]
 pub struct Written {
     pub rows: usize,
     pub conflicts: usize,
+    /// Readings that retention has passed.
+    pub expired: usize,
     /// What the database would not take, and is now in `culvert.rejects`.
     pub refused: Vec<Rejected>,
 }
@@ -38,6 +43,7 @@ impl AddAssign for Written {
     fn add_assign(&mut self, other: Written) {
         self.rows += other.rows;
         self.conflicts += other.conflicts;
+        self.expired += other.expired;
         self.refused.extend(other.refused);
     }
 }
@@ -45,11 +51,15 @@ impl AddAssign for Written {
 impl Database {
     pub async fn write(&self, batch: &Batch, moves: &[Move]) -> Result<Written, Fault> {
         let transaction = async {
+            self.ensure_partitions(&batch.changes).await.or_wait_for(DATABASE)?;
             self.client.batch_execute(BEGIN).await.or_wait_for(DATABASE)?;
             // The offsets' locks hold off a restore that begins after this check.
             self.move_offsets(moves).await?;
             self.check_whole().await?;
             let written = self.write_rows(batch).await.or_wait_for(DATABASE)?;
+            let is_owed = self.owes_notice.load(Relaxed) || written.rows > 0;
+            let is_sent = is_owed && self.notify_maps().await.or_wait_for(DATABASE)?;
+            self.owes_notice.store(is_owed && !is_sent, Relaxed);
             self.client.batch_execute("COMMIT").await.or_wait_for(DATABASE)?;
             Ok(written)
         };
@@ -58,6 +68,8 @@ impl Database {
 
     async fn write_rows(&self, batch: &Batch) -> Result<Written, Error> {
         let mut written = self.write_changes(&batch.changes).await?;
+        let registered: Vec<_> = batch.registered.iter().collect();
+        written += self.isolating(&registered, |some| self.write_registrations(some)).await?;
         let episodes: Vec<_> = batch.episodes.iter().collect();
         written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
         let rejects: Vec<_> = batch.rejects.iter().chain(&written.refused).collect();
@@ -66,17 +78,34 @@ impl Database {
     }
 
     async fn write_changes(&self, changes: &[Change]) -> Result<Written, Error> {
-        let changes = by_key(changes);
-        let may_be_new = !changes.is_empty()
-            && !self.expects_repeats.load(Relaxed)
-            && changes.iter().all(|change| change.operation == Operation::Merge);
+        if changes.is_empty() {
+            return Ok(Written::default());
+        }
+        let (mut written, mut changes, horizon) =
+            (Written::default(), by_key(changes), self.horizon().await?);
+        changes.retain(|change| {
+            match change.reading.observed_at {
+                time if !STORABLE.contains(&time) => {
+                    written.refused.push(change.refused("its time is out of range"))
+                }
+                time if time < horizon => written.expired += 1,
+                _ => return true,
+            }
+            false
+        });
+        let may_be_new = !self.expects_repeats.load(Relaxed)
+            && changes.iter().all(|it| it.operation == Operation::Merge);
         if may_be_new
-            && let Ok(written) =
+            && let Ok(new) =
                 self.attempt(self.write_observations(&changes, Keys::AssumedNew)).await?
         {
-            return Ok(written);
+            written += new;
+        } else {
+            written += self
+                .isolating(&changes, |some| self.write_observations(some, Keys::LookedUp))
+                .await?;
         }
-        self.isolating(&changes, |some| self.write_observations(some, Keys::LookedUp)).await
+        Ok(written)
     }
 
     /// Halves what the database refuses until the bad items stand alone, and sets those aside.
@@ -134,7 +163,10 @@ fn refusal(error: &Error) -> Option<String> {
     let error = error.as_db_error()?;
     let is_about_data =
         ["22", "23", "54000", "P0001"].iter().any(|class| error.code().code().starts_with(class));
-    is_about_data.then(|| error.message().to_owned())
+    // A missing partition is the one broken constraint that has no name, and is made on the retry.
+    let lacks_partition =
+        *error.code() == SqlState::CHECK_VIOLATION && error.constraint().is_none();
+    (is_about_data && !lacks_partition).then(|| error.message().to_owned())
 }
 
 trait Refusable {
@@ -145,6 +177,14 @@ impl Refusable for Change {
     fn refused(&self, reason: &str) -> Rejected {
         let part = format!("{} {}", self.reading.observed_at, self.reading.sensor_id);
         refused(self.source.clone(), part, &self.reading, reason)
+    }
+}
+
+impl Refusable for Registered {
+    fn refused(&self, reason: &str) -> Rejected {
+        let source =
+            Source { ingress: "assets".into(), received_at: Time(self.registration.revision) };
+        refused(source, self.registration.entry.key().into(), self, reason)
     }
 }
 

@@ -9,6 +9,8 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config};
 use url::form_urlencoded;
 
+use crate::history::Days;
+
 pub(crate) const DATABASE: &str = "the database";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -18,6 +20,9 @@ pub struct Database {
     pub(crate) client: Client,
     /// The last batch met rows that were stored already, so the next probably will.
     pub(crate) expects_repeats: AtomicBool,
+    /// Maps have not been told of the last change.
+    pub(crate) owes_notice: AtomicBool,
+    pub(crate) ensured_days: Days,
     socket: AbortHandle,
 }
 
@@ -27,7 +32,8 @@ impl Database {
         let connecting = tokio::time::timeout(CONNECT_TIMEOUT, config.connect(tls));
         let (client, socket) = connecting.await.or_wait_for(DATABASE)?.or_wait_for(DATABASE)?;
         let socket = tokio::spawn(socket).abort_handle();
-        Ok(Database { client, socket, expects_repeats: AtomicBool::new(false) })
+        let (expects_repeats, owes_notice, ensured_days) = Default::default();
+        Ok(Database { client, socket, expects_repeats, owes_notice, ensured_days })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use culvert_model::{Metrics, Named, Position, Text, Time};
+use culvert_model::{Metrics, Named, Position, Text, Time, device_id};
 use tokio_postgres::Error;
 use tokio_postgres::types::Type;
 
@@ -135,8 +135,8 @@ impl Database {
         let sql = format!(
             "WITH written AS (
                  INSERT INTO culvert.latest AS held (sensor_id, observed_at, received_at, district,
-                     metrics, metric_times, positioned_at, lon, lat, geom)
-                 SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+                     metrics, metric_times, positioned_at, lon, lat, geom, device_id, first_seen_at)
+                 SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $3)
                  ON CONFLICT (sensor_id) DO UPDATE SET
                      observed_at = excluded.observed_at, received_at = excluded.received_at,
                      district = coalesce(excluded.district, held.district),
@@ -148,7 +148,7 @@ impl Database {
              SELECT unnest($1) EXCEPT SELECT sensor_id FROM written"
         );
         let position = |row: &Latest| row.position.map(|(_, position)| position);
-        let columns: [Parameter<'_>; 10] = [
+        let columns: [Parameter<'_>; 11] = [
             (&column(rows, |row| row.sensor_id.as_str()), Type::TEXT_ARRAY),
             (&column(rows, |row| timestamp(row.observed_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| timestamp(row.received_at)), Type::TIMESTAMPTZ_ARRAY),
@@ -162,6 +162,7 @@ impl Database {
             (&column(rows, |row| position(row).map(|it| it.lon)), Type::FLOAT8_ARRAY),
             (&column(rows, |row| position(row).map(|it| it.lat)), Type::FLOAT8_ARRAY),
             (&column(rows, |row| geometry(position(row))), Type::BYTEA_ARRAY),
+            (&column(rows, |row| device_id(&row.sensor_id).into_string()), Type::TEXT_ARRAY),
         ];
         self.client.query_typed(&sql, &columns).await?.iter().map(|row| row.try_get(0)).collect()
     }

@@ -1,10 +1,12 @@
 //! All of Culvert's SQL.
 
 mod alerts;
+mod assets;
 mod batch;
 mod columns;
 mod connect;
 mod copy;
+mod history;
 mod latest;
 mod merge;
 mod observations;
@@ -12,6 +14,7 @@ mod offsets;
 mod rejects;
 mod schema;
 
+pub use assets::{Registered, Unassigned};
 pub use batch::{Batch, Written};
 pub use connect::Database;
 pub use merge::{Change, Operation};

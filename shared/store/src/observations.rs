@@ -59,6 +59,9 @@ impl Database {
         self.delete_rows(&outdated).await?;
         self.copy_rows(&rows).await?;
         self.advance_latest(&rows).await?;
+        let written_keys =
+            rows.iter().map(|row| (row.reading.sensor_id.as_str(), row.reading.observed_at));
+        self.mark_stale(written_keys.chain(outdated)).await?;
         repaired.dedup();
         for sensor_id in repaired {
             self.rebuild_latest(sensor_id).await?;

@@ -8,7 +8,29 @@ use crate::Database;
 use crate::connect::DATABASE;
 
 /// A released migration never changes. Each must leave the previous release able to write.
-const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_pipeline.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("../migrations/0001_pipeline.sql"),
+    include_str!("../migrations/0002_assets.sql"),
+    include_str!("../migrations/0003_history.sql"),
+    include_str!("../migrations/0004_layers.sql"),
+];
+
+/// The tables that a batch writes to or relies on.
+const TABLES: &[&str] = &[
+    "migrations",
+    "observations",
+    "latest",
+    "alerts",
+    "rejects",
+    "offsets",
+    "assets",
+    "devices",
+    "installations",
+    "actions",
+    "housekeeping",
+    "rollups",
+    "stale_hours",
+];
 
 /// "culvert" in ASCII.
 const MIGRATION_LOCK: i64 = 0x0063_756c_7665_7274;
@@ -70,6 +92,11 @@ impl Database {
         ))
     }
 
+    /// Gives the roles their rights and QGIS its style, as far as this role may.
+    pub async fn grant_access(&self) -> Result<(), Fault> {
+        self.client.batch_execute(&access_and_styles()).await.or_wait_for(DATABASE)
+    }
+
     pub(crate) async fn check_whole(&self) -> Result<(), Fault> {
         match self.presence().await? {
             Presence::Whole => Ok(()),
@@ -84,11 +111,10 @@ impl Database {
             FROM pg_class c
             LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary AND i.indisvalid
             WHERE c.relnamespace = to_regnamespace('culvert') AND c.relkind IN ('r', 'p') AND c.relname = ANY ($1)";
-        let tables =
-            ["migrations", "observations", "latest", "alerts", "rejects", "offsets"].as_slice();
+
         let rows = self
             .client
-            .query_typed(sql, &[(&tables, Type::NAME_ARRAY)])
+            .query_typed(sql, &[(&TABLES, Type::NAME_ARRAY)])
             .await
             .or_wait_for(DATABASE)?;
         Ok(match [0, 1, 2].map(|column| rows[0].get::<_, i64>(column)) {
@@ -108,6 +134,12 @@ impl Database {
             "BEGIN;
              SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
              CREATE EXTENSION IF NOT EXISTS postgis;
+             DO $$ BEGIN
+                 IF EXISTS (SELECT FROM pg_settings WHERE name LIKE 'timescaledb.%') THEN
+                     CREATE EXTENSION IF NOT EXISTS timescaledb;
+                 END IF;
+             EXCEPTION WHEN insufficient_privilege THEN
+             END $$;
              DO $$ BEGIN IF to_regnamespace('culvert') IS NULL THEN CREATE SCHEMA culvert; END IF; END $$;
              CREATE TABLE IF NOT EXISTS culvert.migrations (
                  version integer PRIMARY KEY,
@@ -121,7 +153,7 @@ impl Database {
             self.client.batch_execute(&format!("{migration}; {record}")).await?;
             tracing::info!("applied migration {version}");
         }
-        self.client.batch_execute("COMMIT").await?;
+        self.client.batch_execute(&format!("{}; COMMIT", access_and_styles())).await?;
         Ok(MIGRATIONS.len().saturating_sub(done))
     }
 
@@ -139,6 +171,15 @@ impl Database {
             )),
         }
     }
+}
+
+fn access_and_styles() -> String {
+    let style = format!("$qml${}$qml$", include_str!("../sql/asset_status.qml"));
+    format!(
+        "{}; {}",
+        include_str!("../sql/access.sql"),
+        include_str!("../sql/styles.sql").replace(":style", &style)
+    )
 }
 
 impl Presence {

@@ -7,11 +7,12 @@ mod validate;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use culvert_decode::{Decoder, Epsg, Format, Profiles, Projector, Route};
-use culvert_model::{Fault, Point};
+use culvert_model::{Fault, Period, Point};
 use culvert_rules::Rules;
-use jiff::{Span, SpanTotal, Unit};
+
 use serde::Deserialize;
 use url::Url;
 
@@ -102,7 +103,7 @@ pub struct Kafka {
     pub prefix: String,
     pub partitions: u16,
     pub replicas: Option<u8>,
-    pub retention: Span,
+    pub retention: Period,
 }
 
 impl Default for Kafka {
@@ -112,7 +113,7 @@ impl Default for Kafka {
             prefix: "culvert".to_owned(),
             partitions: 6,
             replicas: None,
-            retention: Span::new().days(35),
+            retention: Period(Duration::from_hours(35 * 24)),
         }
     }
 }
@@ -121,11 +122,6 @@ impl Kafka {
     /// The name of one of Culvert's topics or groups.
     pub fn name(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.prefix)
-    }
-
-    pub(crate) fn retention_ms(&self) -> i64 {
-        let in_ms = SpanTotal::from(Unit::Millisecond).days_are_24_hours();
-        self.retention.total(in_ms).unwrap_or_default() as i64
     }
 }
 
@@ -139,17 +135,21 @@ pub struct SchemaRegistry {
 #[serde(default, deny_unknown_fields)]
 pub struct Database {
     pub url: Option<String>,
+    /// Without it, readings are kept for ever.
+    pub retention: Option<Period>,
 }
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gis {
     pub srid: Epsg,
+    /// For an installation with no `interval_s`.
+    pub silent_after: Period,
 }
 
 impl Default for Gis {
     fn default() -> Self {
-        Gis { srid: Epsg(Point::WGS84) }
+        Gis { srid: Epsg(Point::WGS84), silent_after: Period(Duration::from_hours(1)) }
     }
 }
 

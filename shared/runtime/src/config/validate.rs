@@ -88,10 +88,6 @@ impl Kafka {
         at(
             "kafka.replicas",
             require(self.replicas != Some(0), "there must be at least one replica"),
-        )?;
-        at(
-            "kafka.retention",
-            require(self.retention_ms() > 0, r#"give it in weeks or less, as in "35d""#),
         )
     }
 }

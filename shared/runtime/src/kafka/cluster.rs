@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::client::{Complaints, TIMEOUT, settings};
 use super::describe::{self, Identity};
-use super::{Delivery, LAYOUT, Producer};
+use super::{Delivery, LAYOUT, Producer, Record};
 use crate::Service;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -63,6 +63,21 @@ impl Cluster {
     /// One of Culvert's logs, by the name that follows the prefix.
     pub fn log(&self, suffix: &str) -> Result<Topic, Fault> {
         self.own_topic(suffix, Shape::Log)
+    }
+
+    /// A compacted topic of one partition, which every reader reads whole.
+    pub fn table(&self, suffix: &str) -> Result<Topic, Fault> {
+        self.own_topic(suffix, Shape::Compacted { partitions: 1 })
+    }
+
+    pub fn read_table(
+        &self,
+        suffix: &str,
+        mut each: impl FnMut(&Record<'_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let topic = self.table(suffix)?;
+        self.service
+            .keep_trying(|| self.scan(&topic, &Vec::from_iter(0..topic.partitions), &mut each))
     }
 
     /// Where the service keeps the state of each partition of `input`.
@@ -163,7 +178,7 @@ impl Cluster {
             Shape::Compacted { partitions } => (partitions, "compact"),
         };
         let (retention, max_bytes) =
-            (kafka.retention_ms().to_string(), MAX_RECORD_BYTES.to_string());
+            (kafka.retention.0.as_millis().to_string(), MAX_RECORD_BYTES.to_string());
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))
             .set("cleanup.policy", policy)
             .set("message.timestamp.type", "LogAppendTime")
@@ -238,7 +253,7 @@ impl Cluster {
         })
     }
 
-    /// What the layout topic held under `key` when the service started.
+    /// What the layout topic holds under `key`, as far as this service has seen.
     pub fn recall(&self, key: &str) -> Option<String> {
         lock(&self.layout).get(key).cloned()
     }
@@ -249,7 +264,9 @@ impl Cluster {
         let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);
         producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
         let confirmed = async { tokio::time::timeout(TIMEOUT, delivery.confirmation()).await };
-        self.service.block_on(confirmed).or_wait_for("Kafka")?
+        self.service.block_on(confirmed).or_wait_for("Kafka")??;
+        lock(&self.layout).insert(key.to_owned(), value.to_owned());
+        Ok(())
     }
 }
 

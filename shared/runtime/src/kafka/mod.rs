@@ -24,11 +24,14 @@ pub const READINGS: &str = "readings";
 pub const REJECTS: &str = "rejects";
 pub const ALERTS: &str = "alerts";
 
+pub const ASSETS: &str = "assets";
+
 /// What the topics and MQTT subscriptions were when first used.
 const LAYOUT: &str = "layout";
 
 pub(crate) fn is_own_topic(kafka: &config::Kafka, topic: &str) -> bool {
     topic.strip_prefix(&kafka.name("")).is_some_and(|suffix| {
-        [RAW, READINGS, REJECTS, ALERTS, LAYOUT].contains(&suffix) || suffix.ends_with(".state")
+        [RAW, READINGS, REJECTS, ALERTS, ASSETS, LAYOUT].contains(&suffix)
+            || suffix.ends_with(".state")
     })
 }

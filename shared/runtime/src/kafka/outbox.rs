@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use culvert_model::{Fault, Reject, RejectCode, avro};
+use culvert_model::{Fault, OrWait, Reject, RejectCode, avro};
 use rdkafka::producer::BaseRecord;
 
-use super::{Cluster, Confirmation, Delivery, Producer, Topic, registry};
+use super::{Confirmation, Delivery, Producer, TIMEOUT, Topic, registry};
 use crate::Service;
 
 /// A topic that takes records of one type.
@@ -40,13 +40,8 @@ impl Outbox {
         Outbox { service: service.clone(), topics, producer: None, bytes, entries }
     }
 
-    /// Waits for the topic and, if one is set, for the schema registry.
-    pub fn output<T: avro::Record>(
-        &mut self,
-        cluster: &Cluster,
-        suffix: &str,
-    ) -> Result<Output<T>, Fault> {
-        let topic = cluster.log(suffix)?;
+    /// Waits for the schema registry, if one is set.
+    pub fn output<T: avro::Record>(&mut self, topic: Topic) -> Result<Output<T>, Fault> {
         let registry_id =
             self.service.keep_trying(|| registry::register::<T>(&self.service, &topic))?;
         let (index, max_record_bytes) = (self.topics.len(), topic.max_record_bytes);
@@ -90,6 +85,14 @@ impl Outbox {
         self.entries.clear();
         self.bytes.clear();
         self.bytes.shrink_to(2 * Self::FULL_BYTES);
+    }
+
+    /// Writes and waits, for a command, which has no loop to do that.
+    pub fn flush(&mut self) -> Result<(), Fault> {
+        let confirmation = self.write()?;
+        self.service
+            .block_on(async { tokio::time::timeout(6 * TIMEOUT, confirmation).await })
+            .or_wait_for("Kafka")?
     }
 
     pub fn write(&mut self) -> Result<Confirmation, Fault> {

@@ -45,7 +45,10 @@ impl Metrics {
         Metrics {
             received: counter("records_received", "MQTT messages or Kafka records read"),
             written: counter("records_written", "Kafka records confirmed, or rows changed"),
-            ignored: counter("records_ignored", "Messages that hold no reading"),
+            ignored: counter(
+                "records_ignored",
+                "Messages that hold no reading, and readings past the database's retention",
+            ),
             rejects: labelled("rejects", "Records set aside, by cause"),
             conflicts: counter("conflicts", "Readings in which a later message overruled a value"),
             expired: counter(
