@@ -1,55 +1,35 @@
-//! Turns readings into alarm episodes.
+//! Turns readings into alarm episodes, in two stages: one for each partition's sensors, and one
+//! where all their silences meet.
 
-use culvert_model::{Body, Episode, Event, Fault, Keyed};
-use culvert_rules::Sensor;
+mod districts;
+mod sensors;
+
+use culvert_model::{Episode, Fault};
 use culvert_runtime::Service;
-use culvert_runtime::consumer::{self, Offsets, Stage};
-use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Outbox, Output, Record};
+use culvert_runtime::kafka::{Outbox, Output};
 
 pub fn run(service: &Service) -> Result<(), Fault> {
-    let cluster = Cluster::open(service)?;
-    let inputs = [cluster.log(kafka::READINGS)?];
-    let mut outbox = Outbox::new(service);
-    let episodes = outbox.output(cluster.log(kafka::ALERTS)?)?;
-    let events = AvroReader::new(service)?;
-    consumer::run(&cluster, &inputs, Alerts { service, events, outbox, episodes })
+    let stages: Vec<(Service, fn(&Service) -> _)> =
+        vec![(service.clone(), sensors::run), (service.part("districts"), districts::run)];
+    service.side_by_side(stages, |(service, run)| run(&service));
+    Ok(())
 }
 
-struct Alerts<'a> {
-    service: &'a Service,
-    events: AvroReader<Event>,
-    outbox: Outbox,
-    episodes: Output<Episode>,
-}
-
-impl Stage for Alerts<'_> {
-    type State = Sensor;
-
-    fn apply(&mut self, record: &Record<'_>, sensors: &mut Keyed<Sensor>) -> Result<(), Fault> {
-        // The sink sets aside what is unreadable. Repairs are passed over, so that they page nobody.
-        let Ok(Event { source, body: Body::Reading(reading) }) =
-            self.events.read(record.value())?
-        else {
-            return Ok(());
-        };
-        let sensor = sensors.change(&reading.sensor_id);
-        for episode in self.service.config.alerts.judge(sensor, &reading, source.received_at) {
-            let Episode { kind, sensor_id, raised_at, revision, .. } = &episode;
-            if *revision == 1 {
-                tracing::info!(?sensor_id, %raised_at, "{kind}");
-            }
-            if let Err(reject) = self.outbox.push(&self.episodes, &episode.id, &episode) {
-                self.service.metrics.note_reject(&record.unreadable(reject));
-            }
+fn publish(
+    episodes: &mut Vec<Episode>,
+    outbox: &mut Outbox,
+    topic: &Output<Episode>,
+) -> Result<(), Fault> {
+    for episode in episodes.drain(..) {
+        let Episode { id, kind, sensor_id, raised_at, revision, .. } = &episode;
+        if *revision == 1 {
+            tracing::debug!(?sensor_id, %raised_at, "{kind}");
         }
-        Ok(())
+        outbox.push(topic, id, &episode).map_err(too_large)?;
     }
+    Ok(())
+}
 
-    fn write(&mut self, _: &Offsets) -> Result<Confirmation, Fault> {
-        self.outbox.write()
-    }
-
-    fn discard(&mut self) {
-        self.outbox.discard();
-    }
+fn too_large(reject: culvert_model::Reject) -> Fault {
+    Fault::fatal(reject, "Raise it to at least 1 MB")
 }

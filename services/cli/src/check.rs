@@ -2,7 +2,6 @@ use anyhow::ensure;
 use culvert_model::Fault;
 use culvert_runtime::{Config, check};
 use culvert_store::Database;
-use serde::Serialize;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -14,29 +13,14 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Outcome<'a> {
-    check: &'a str,
-    ok: bool,
-    detail: String,
-}
-
 pub(crate) async fn execute(
     config: Result<Config, Fault>,
     Arguments { offline, json }: Arguments,
 ) -> anyhow::Result<()> {
     let mut failures = 0;
     let mut report = |check: &str, result: Result<String, Fault>| {
-        let ok = result.is_ok();
-        let detail = result.unwrap_or_else(|fault| match fault {
-            Fault::Transient { what, cause } => format!("{what}: {cause}"),
-            fatal => fatal.to_string(),
-        });
-        failures += usize::from(!ok);
-        match json {
-            true => println!("{}", serde_json::json!(Outcome { check, ok, detail })),
-            false => println!("{:<6}{check:<18}{detail}", if ok { "ok" } else { "FAIL" }),
-        }
+        failures += usize::from(result.is_err());
+        println!("{}", crate::output::outcome(check, result, json));
     };
     report(
         "configuration",

@@ -1,11 +1,13 @@
 //! The `culvert` command.
 
+mod alerts;
 mod arguments;
 mod assets;
 mod check;
 mod decode;
 mod migrate;
 mod output;
+mod publish;
 mod rejects;
 mod run;
 mod simulate;
@@ -45,6 +47,8 @@ enum Command {
     Decode(decode::Arguments),
     /// Say where the manholes are, and which device is in which
     Assets(assets::Arguments),
+    /// List, acknowledge and try out alarms
+    Alerts(alerts::Arguments),
     /// Look at the messages that were set aside
     #[command(subcommand)]
     Rejects(rejects::Command),
@@ -80,6 +84,9 @@ fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
             Command::Rejects(command) => rejects::execute(&config?, command).await,
             Command::Assets(arguments) => {
                 process::command(config?, |service| assets::execute(service, arguments))
+            }
+            Command::Alerts(arguments) => {
+                process::command(config?, |service| alerts::execute(service, arguments))
             }
             Command::Migrate => migrate::execute(&config?).await,
             Command::Decode(arguments) => decode::execute(&config?, arguments),

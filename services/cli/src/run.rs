@@ -2,11 +2,12 @@ use clap::builder::PossibleValuesParser;
 use culvert_runtime::Config;
 use culvert_runtime::process::{self, Entry};
 
-const SERVICES: [(&str, Entry); 4] = [
+const SERVICES: [(&str, Entry); 5] = [
     ("mqtt-ingress", culvert_mqtt_ingress::run),
     ("normaliser", culvert_normaliser::run),
     ("alerts", culvert_alerts::run),
     ("postgis-sink", culvert_postgis_sink::run),
+    ("notifier", culvert_notifier::run),
 ];
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub(crate) async fn execute(
         if lacks_database {
             tracing::warn!("database.url is not set, so readings stay in Kafka");
         }
-        !lacks_database
+        !lacks_database && (name != "notifier" || config.notifier.is_configured())
     };
     let chosen: Vec<_> = SERVICES
         .into_iter()

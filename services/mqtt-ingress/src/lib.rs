@@ -4,9 +4,10 @@ mod router;
 mod subscriptions;
 
 use culvert_model::Fault;
+use culvert_runtime::Service;
 use culvert_runtime::config::Broker;
 use culvert_runtime::kafka::{Cluster, Producer};
-use culvert_runtime::{Service, mqtt};
+use culvert_runtime::mqtt::{self, Cargo};
 
 use router::Router;
 
@@ -28,6 +29,9 @@ fn forward(service: &Service, cluster: &Cluster, name: &str, broker: &Broker) ->
         let mut source = subscriptions::source(cluster, &service.config, name, broker, &routes)?;
         let mut router = Router::new(cluster, &source, &routes)?;
         let producer = Producer::new(service, router.topics())?;
-        mqtt::forward(service, &mut source, |arrivals| router.deliver(arrivals, &producer))
+        mqtt::forward(service, &mut source, |cargo| match cargo {
+            Cargo::Messages(arrivals) => router.deliver(arrivals, &producer),
+            Cargo::Tick(at) => router.tick(at, &producer),
+        })
     })
 }

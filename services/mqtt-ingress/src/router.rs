@@ -1,6 +1,6 @@
 use culvert_decode::Route;
 use culvert_model::raw::{RECEIPT_HEADER, Receipt, TOPIC_HEADER};
-use culvert_model::{Fault, Filter};
+use culvert_model::{Fault, Filter, Time};
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Delivery, Producer, Topic};
 use culvert_runtime::mqtt::{Arrival, Source};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -83,6 +83,21 @@ impl<'a> Router<'a> {
         Ok(delivery.confirmation())
     }
 
+    /// To every partition of the raw topic, unless this source only feeds the user's own topics.
+    pub(crate) fn tick(&mut self, at: Time, producer: &Producer) -> Result<Confirmation, Fault> {
+        let (delivery, raw) = (Delivery::new(), &self.topics[RAW]);
+        let receipt =
+            Receipt { received_at: at, tick: true, ingress: &self.ingress, ..Receipt::default() };
+        for partition in
+            (0..raw.partitions).filter(|_| self.routes.iter().any(|(route, _)| route.is_decoded()))
+        {
+            let record =
+                BaseRecord::with_opaque_to(&raw.name, delivery.ticket()).partition(partition);
+            producer.send(record.headers(headers(b"", receipt, &mut self.header)))?;
+        }
+        Ok(delivery.confirmation())
+    }
+
     fn plan(&self, topic: &str, plan: &mut Vec<(usize, Option<&'a Route>)>) {
         plan.clear();
         for (route, destinations) in
@@ -135,16 +150,20 @@ impl<'a> Router<'a> {
             ingress: &self.ingress,
             route,
         };
-        self.header.clear();
-        receipt.write(&mut self.header);
-        let headers = OwnedHeaders::new_with_capacity(2)
-            .insert(Header { key: TOPIC_HEADER, value: Some(&publish.topic[..]) })
-            .insert(Header { key: RECEIPT_HEADER, value: Some(&self.header) });
+        let headers = headers(&publish.topic, receipt, &mut self.header);
         let record =
             BaseRecord::with_opaque_to(&self.topics[destination].name, sending.delivery.ticket());
         let payload = &publish.payload[..publish.payload.len().min(room)];
         sending.producer.send(record.key(self.key.as_bytes()).payload(payload).headers(headers))
     }
+}
+
+fn headers(topic: &[u8], receipt: Receipt<'_>, scratch: &mut String) -> OwnedHeaders {
+    scratch.clear();
+    receipt.write(scratch);
+    OwnedHeaders::new_with_capacity(2)
+        .insert(Header { key: TOPIC_HEADER, value: Some(topic) })
+        .insert(Header { key: RECEIPT_HEADER, value: Some(&*scratch) })
 }
 
 struct Sending<'a> {

@@ -4,7 +4,7 @@ mod rebirth;
 
 use culvert_decode::{Decoded, Decoder, Memory, Message, sparkplug};
 use culvert_model::raw::Receipt;
-use culvert_model::{Body, Event, Fault, Reject, RejectCode, Rejected};
+use culvert_model::{Body, Event, Fault, Reject, RejectCode, Rejected, Tick};
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Offsets, Stage};
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Outbox, Output, Record};
@@ -18,11 +18,11 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let mut outbox = Outbox::new(service);
     let readings = outbox.output(cluster.log(kafka::READINGS)?)?;
     let rejects = outbox.output(cluster.log(kafka::REJECTS)?)?;
-    let rebirths = Rebirths::new(service);
+    let (rebirths, raw_partitions) = (Rebirths::new(service), inputs[0].partitions);
     consumer::run(
         &cluster,
         &inputs,
-        Normaliser { service, decoder, rebirths, outbox, readings, rejects },
+        Normaliser { service, decoder, rebirths, raw_partitions, outbox, readings, rejects },
     )
 }
 
@@ -30,6 +30,7 @@ struct Normaliser<'a> {
     service: &'a Service,
     decoder: Decoder,
     rebirths: Rebirths,
+    raw_partitions: i32,
     outbox: Outbox,
     readings: Output<Event>,
     rejects: Output<Rejected>,
@@ -43,9 +44,17 @@ impl Stage for Normaliser<'_> {
             Ok(headers) => headers,
             Err(reject) => return self.set_aside(record.unreadable(reject)),
         };
-        let Err(reject) = self.normalise(topic, receipt, record.value(), memory) else {
-            return Ok(());
+        let done = if receipt.tick {
+            let tick =
+                Tick { raw_partition: record.partition(), raw_partitions: self.raw_partitions };
+            self.outbox.push_to_every_partition(
+                &self.readings,
+                &Event { source: receipt.source(), body: Body::Tick(tick) },
+            )
+        } else {
+            self.normalise(topic, receipt, record.value(), memory)
         };
+        let Err(reject) = done else { return Ok(()) };
         self.set_aside(Rejected {
             route: receipt.route.to_owned(),
             mqtt_topic: String::from_utf8_lossy(topic).into_owned(),

@@ -5,7 +5,7 @@ mod upkeep;
 use std::sync::Arc;
 
 use culvert_decode::Projector;
-use culvert_model::{Episode, Event, Fault, Keyed, Registration, Rejected};
+use culvert_model::{Action, Episode, Event, Fault, Keyed, Registration, Rejected};
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Offsets, Partition, Stage, Stateless};
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Record, Topic};
@@ -14,6 +14,7 @@ use culvert_store::{Batch, Change, Database, LogPartition, Move, Registered, Whe
 const READINGS: usize = 0;
 const ALERTS: usize = 1;
 const REJECTS: usize = 2;
+const ASSETS: usize = 3;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
     let projector = service.config.projector()?;
@@ -26,6 +27,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         cluster.log(kafka::ALERTS)?,
         cluster.log(kafka::REJECTS)?,
         cluster.table(kafka::ASSETS)?,
+        cluster.table(kafka::ACTIONS)?,
     ];
     let sink = Sink {
         link,
@@ -35,6 +37,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         episodes: AvroReader::new(service)?,
         rejects: AvroReader::new(service)?,
         registrations: AvroReader::new(service)?,
+        actions: AvroReader::new(service)?,
         batch: Batch::default(),
         stored: Offsets::new(),
     };
@@ -69,6 +72,7 @@ struct Sink<'a> {
     episodes: AvroReader<Episode>,
     rejects: AvroReader<Rejected>,
     registrations: AvroReader<Registration>,
+    actions: AvroReader<Action>,
     batch: Batch,
     /// What the database holds, once the write in flight has committed.
     stored: Offsets,
@@ -83,10 +87,11 @@ impl Stage for Sink<'_> {
             READINGS => self.events.read(bytes)?.map(|event| self.take(event)),
             ALERTS => self.episodes.read(bytes)?.map(|episode| self.batch.episodes.push(episode)),
             REJECTS => self.rejects.read(bytes)?.map(|rejected| self.batch.rejects.push(rejected)),
-            _ => self.registrations.read(bytes)?.map(|registration| {
+            ASSETS => self.registrations.read(bytes)?.map(|registration| {
                 let projected = self.projector.place(&registration.entry);
                 self.batch.registered.push(Registered { registration, projected });
             }),
+            _ => self.actions.read(bytes)?.map(|action| self.batch.actions.push(action)),
         };
         if let Err(reject) = taken {
             let rejected = record.unreadable(reject);

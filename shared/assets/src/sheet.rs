@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use culvert_decode::Epsg;
 use culvert_model::Point;
+use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
 use crate::columns::{ColumnNames, Columns};
@@ -27,17 +27,23 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// CSV or GeoJSON.
-    pub fn from_file(bytes: &[u8], names: &ColumnNames) -> Result<Sheet, String> {
+    /// CSV or GeoJSON. A byte-order mark overrules `encoding`.
+    pub fn from_file(bytes: &[u8], encoding: &str, names: &ColumnNames) -> Result<Sheet, String> {
         if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"SQLite format") {
             return Err(
                 "this is a workbook, an archive or a GeoPackage; save it as CSV or GeoJSON"
                     .to_owned(),
             );
         }
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        detector.feed(bytes, true);
-        let (text, ..) = detector.guess(None, Utf8Detection::Allow).decode(bytes);
+        let unknown = || format!("{encoding:?} is no encoding; an example is windows-1252");
+        let (text, _, is_garbled) =
+            Encoding::for_label(encoding.as_bytes()).ok_or_else(unknown)?.decode(bytes);
+        if is_garbled {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() + 1;
+            return Err(format!(
+                "line {line} is not {encoding}; save it as CSV UTF-8, or give --encoding, such as windows-1252"
+            ));
+        }
         if text.trim_start().starts_with('{') {
             Sheet::from_geojson(&text)
         } else {

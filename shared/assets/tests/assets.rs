@@ -18,7 +18,7 @@ fn plan_with(
     crs: Option<i32>,
     names: ColumnNames,
 ) -> Result<Plan, String> {
-    let sheet = Sheet::from_file(bytes, &names)?;
+    let sheet = Sheet::from_file(bytes, "UTF-8", &names)?;
     let import =
         Import { crs: crs.map(Epsg), names, date_format: None, time_zone: TimeZone::UTC, now: NOW };
     import.plan(&sheet, register, &mut Projector::new(4326).unwrap())
@@ -61,6 +61,11 @@ fn a_list_reads_the_same_however_it_was_saved() {
 
     let german = "sep=;\r\nSchächte 2026\r\n;;\r\nAsset ID;Easting (m);Northing (m);DISTRICT;Depth [m]\r\nØ-1;586.712,67;6.135.376,58;north;2,23\r\n;;;;\r\n=\"007\";586 649,4;6 135 342,86; south ;1,125\r\n";
     let ansi: Vec<u8> = german.chars().map(|c| c as u8).collect();
+    assert!(
+        Sheet::from_file(&ansi, "UTF-8", &ColumnNames::default())
+            .is_err_and(|why| why.starts_with("line 2 is not UTF-8"))
+    );
+    assert!(Sheet::from_file(&ansi, "latin1", &ColumnNames::default()).is_ok());
     let utf16: Vec<u8> = format!("\u{feff}{}", CLEAN.replace(',', "\t"))
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
@@ -71,7 +76,7 @@ fn a_list_reads_the_same_however_it_was_saved() {
         {"id":"Ø-1","geometry":{"type":"Point","coordinates":[586712.67,6135376.58]},"properties":{"district":"north","depth_m":2.23}},
         {"id":"007","geometry":{"type":"MultiPoint","coordinates":[[586649.4,6135342.86]]},"properties":{"depth_m":1.125,"district":"south"}}]}"#;
     for bytes in
-        [german.as_bytes(), &ansi, &utf16, reordered.as_bytes(), wkt.as_bytes(), geojson.as_bytes()]
+        [german.as_bytes(), &utf16, reordered.as_bytes(), wkt.as_bytes(), geojson.as_bytes()]
     {
         let plan = plan(&register, bytes);
         assert_eq!(

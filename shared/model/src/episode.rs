@@ -21,15 +21,34 @@ pub struct Episode {
 
 avro_record!(Episode, "../schemas/episode.v1.avsc");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AlertKind {
     CoverTripped,
+    BatteryDecay,
+    BatteryLow,
+    WaterHigh,
+    WaterRising,
+    WeakSignal,
+    Geofence,
+    SensorSilent,
+    DistrictSilent,
+    PipelineBlind,
 }
 
 impl AlertKind {
     pub fn as_str(self) -> &'static str {
         match self {
             AlertKind::CoverTripped => "cover_tripped",
+            AlertKind::BatteryDecay => "battery_decay",
+            AlertKind::BatteryLow => "battery_low",
+            AlertKind::WaterHigh => "water_high",
+            AlertKind::WaterRising => "water_rising",
+            AlertKind::WeakSignal => "weak_signal",
+            AlertKind::Geofence => "geofence",
+            AlertKind::SensorSilent => "sensor_silent",
+            AlertKind::DistrictSilent => "district_silent",
+            AlertKind::PipelineBlind => "pipeline_blind",
         }
     }
 

@@ -87,6 +87,10 @@ impl Filter {
         merged
     }
 
+    pub fn overlaps(&self, other: &Filter) -> bool {
+        self.widened_to(other).is_some()
+    }
+
     /// The narrowest filter that covers both, if some topic matches both.
     fn widened_to(&self, other: &Filter) -> Option<Filter> {
         let is_system =

@@ -1,5 +1,6 @@
 //! Culvert's records, and the forms in which they are stored. Nothing here does I/O.
 
+mod action;
 mod asset;
 pub mod avro;
 mod episode;
@@ -14,6 +15,7 @@ mod reject;
 mod state;
 mod time;
 
+pub use action::{Action, ActionKind, Actions};
 pub use asset::{Asset, Device, Entry, Installation, Registration, device_id};
 pub use compact_str::CompactString as Text;
 pub use episode::{AlertKind, Episode};

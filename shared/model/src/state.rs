@@ -38,24 +38,39 @@ impl<V> Keyed<V> {
     }
 
     /// Puts back what a checkpoint wrote.
-    pub fn restore(&mut self, key: &str, value: V) {
-        self.entries.insert(key.into(), Entry { value, changed: false });
+    pub fn restore(&mut self, key: &str, value: Option<V>) {
+        match value {
+            Some(value) => self.entries.insert(key.into(), Entry { value, changed: false }),
+            None => self.entries.remove(key),
+        };
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<V> {
+        let entry = self.entries.remove(key)?;
+        self.changed.extend((!entry.changed).then(|| key.into()));
+        Some(entry.value)
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> {
+        self.entries.iter().map(|(key, entry)| (key, &entry.value))
     }
 
     pub fn has_changes(&self) -> bool {
         !self.changed.is_empty()
     }
 
-    /// Hands `save` each entry that changed since the last call.
+    /// Hands `save` each entry that changed since the last call, or `None` for one that is gone.
     pub fn save_changes<E>(
         &mut self,
-        mut save: impl FnMut(&str, &V) -> Result<(), E>,
+        mut save: impl FnMut(&str, Option<&V>) -> Result<(), E>,
     ) -> Result<(), E> {
         for key in self.changed.drain(..) {
-            if let Some(entry) = self.entries.get_mut(&key) {
+            let entry = self.entries.get_mut(&key).map(|entry| {
                 entry.changed = false;
-                save(&key, &entry.value)?;
-            }
+                &entry.value
+            });
+            save(&key, entry)?;
         }
         Ok(())
     }

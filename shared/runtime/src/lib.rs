@@ -13,4 +13,4 @@ mod service;
 pub mod telemetry;
 
 pub use config::Config;
-pub use service::Service;
+pub use service::{Backoff, Service};

@@ -41,9 +41,9 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     let running = TaskTracker::new();
     for (service, entry) in services {
         let token = running.token();
-        let thread = std::thread::Builder::new().name(service.name.to_owned());
+        let thread = std::thread::Builder::new().name(service.name.to_string());
         let body = move || {
-            let _span = tracing::error_span!("service", name = service.name).entered();
+            let _span = tracing::error_span!("service", name = &*service.name).entered();
             service.supervise(|| entry(&service));
             drop(token);
         };

@@ -14,7 +14,8 @@ use crate::telemetry::{Health, Metrics, Telemetry};
 /// What a service is given. Each runs on a thread of its own, where it may block.
 #[derive(Clone)]
 pub struct Service {
-    pub name: &'static str,
+    /// Of its consumer group and state topic, after the prefix.
+    pub name: Arc<str>,
     pub config: Arc<Config>,
     pub health: Health,
     pub metrics: Arc<Metrics>,
@@ -49,13 +50,22 @@ impl Service {
         let metrics = Arc::new(Metrics::new(&telemetry.meter(), name));
         let health = Health::new(name, metrics.clone());
         Service {
-            name,
+            name: name.into(),
             config,
             health,
             metrics,
             shutdown,
             runtime: Handle::current(),
             patience: None,
+        }
+    }
+
+    /// For a loop of the service that has a group, a state and a readiness of its own.
+    pub fn part(&self, name: &str) -> Service {
+        Service {
+            name: format!("{}.{name}", self.name).into(),
+            health: self.health.part(name),
+            ..self.clone()
         }
     }
 
@@ -116,18 +126,18 @@ impl Service {
     }
 
     /// Sleeps, but no longer than until the process is stopping.
-    pub(crate) async fn rest(&self, duration: Duration) {
+    pub async fn rest(&self, duration: Duration) {
         self.shutdown.requested.run_until_cancelled(tokio::time::sleep(duration)).await;
     }
 }
 
-pub(crate) struct Backoff(backon::ExponentialBackoff);
+pub struct Backoff(backon::ExponentialBackoff);
 
 impl Backoff {
     /// Jitter adds up to as much again.
     const LONGEST: Duration = Duration::from_secs(2);
 
-    pub(crate) fn next_delay(&mut self) -> Duration {
+    pub fn next_delay(&mut self) -> Duration {
         self.0.next().unwrap_or(Self::LONGEST)
     }
 }

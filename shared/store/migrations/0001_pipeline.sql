@@ -14,10 +14,11 @@ BEGIN
             flags       jsonb,
             lon         double precision,
             lat         double precision,
-            geom        geometry(Point, :srid),
-            PRIMARY KEY (sensor_id, observed_at)
+            geom        geometry(Point, :srid)
         ) $table$ || CASE WHEN has_timescale THEN '' ELSE 'PARTITION BY RANGE (observed_at)' END;
+    -- Otherwise each partition has this key itself: pg_restore --clean cannot drop an inherited one.
     IF has_timescale THEN
+        ALTER TABLE culvert.observations ADD PRIMARY KEY (sensor_id, observed_at);
         PERFORM create_hypertable('culvert.observations', 'observed_at', create_default_indexes => false);
     END IF;
     IF has_timescale AND current_setting('timescaledb.license') = 'timescale' THEN
@@ -51,6 +52,7 @@ CREATE TABLE culvert.latest (
     observed_at   timestamptz NOT NULL,
     received_at   timestamptz NOT NULL,
     district      text,
+    profile       text,
     metrics       jsonb NOT NULL,
     metric_times  jsonb,
     positioned_at timestamptz,

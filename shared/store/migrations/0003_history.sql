@@ -125,7 +125,8 @@ BEGIN
     END IF;
     LOCK TABLE ONLY culvert.observations IN SHARE UPDATE EXCLUSIVE MODE;
     IF NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = 'culvert'::regnamespace AND 'culvert.' || relname = partition) THEN
-        EXECUTE format('CREATE TABLE %s (LIKE culvert.observations INCLUDING DEFAULTS INCLUDING CONSTRAINTS)', partition);
+        EXECUTE format('CREATE TABLE %s (LIKE culvert.observations INCLUDING DEFAULTS INCLUDING CONSTRAINTS,
+                                         PRIMARY KEY (sensor_id, observed_at))', partition);
         EXECUTE format('ALTER TABLE culvert.observations ATTACH PARTITION %s FOR VALUES FROM (%L) TO (%L)',
                        partition, month, month + interval '1 month');
     END IF;

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use culvert_model::{Episode, Fault, OrWait, RejectCode, Rejected, Source, Time};
+use culvert_model::{Action, Episode, Fault, OrWait, RejectCode, Rejected, Source, Time};
 use serde::Serialize;
 use tokio_postgres::Error;
 use tokio_postgres::error::SqlState;
@@ -27,6 +27,7 @@ pub struct Batch {
     pub episodes: Vec<Episode>,
     pub rejects: Vec<Rejected>,
     pub registered: Vec<Registered>,
+    pub actions: Vec<Action>,
 }
 
 #[derive(Default)]
@@ -72,6 +73,8 @@ impl Database {
         written += self.isolating(&registered, |some| self.write_registrations(some)).await?;
         let episodes: Vec<_> = batch.episodes.iter().collect();
         written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
+        let actions: Vec<_> = batch.actions.iter().collect();
+        written += self.isolating(&actions, |some| self.write_actions(some)).await?;
         let rejects: Vec<_> = batch.rejects.iter().chain(&written.refused).collect();
         written.rows += self.write_rejects(&rejects).await?;
         Ok(written)
@@ -185,6 +188,17 @@ impl Refusable for Registered {
         let source =
             Source { ingress: "assets".into(), received_at: Time(self.registration.revision) };
         refused(source, self.registration.entry.key().into(), self, reason)
+    }
+}
+
+impl Refusable for Action {
+    fn refused(&self, reason: &str) -> Rejected {
+        refused(
+            Source { ingress: "actions".into(), received_at: self.taken_at },
+            self.id.clone(),
+            self,
+            reason,
+        )
     }
 }
 

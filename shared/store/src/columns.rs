@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::time::SystemTime;
 
 use bytes::BytesMut;
-use culvert_model::{Named, Point, Position, Time};
+use culvert_model::{Named, Point, Position, Text, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::types::{IsNull, Json, ToSql, Type, to_sql_checked};
@@ -92,6 +92,10 @@ pub(crate) fn read_position(row: &Row) -> Result<Option<Position>, SqlError> {
         _ => None,
     };
     Ok(Some(Position { lon, lat, projected }))
+}
+
+pub(crate) fn read_text(row: &Row, name: &str) -> Result<Option<Text>, SqlError> {
+    Ok(row.try_get::<_, Option<&str>>(name)?.map(Text::from))
 }
 
 pub(crate) fn read_time(row: &Row, name: &str) -> Result<Time, SqlError> {

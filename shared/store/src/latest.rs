@@ -28,6 +28,7 @@ struct Latest {
     observed_at: Time,
     received_at: Time,
     district: Option<Text>,
+    profile: Option<Text>,
     metrics: Metrics,
     /// Of the values that are older than `observed_at`.
     metric_times: Named<Time>,
@@ -43,6 +44,7 @@ impl Latest {
             observed_at: reading.observed_at,
             received_at: *received_at,
             district: reading.district.clone(),
+            profile: reading.profile.clone(),
             metrics: reading.metrics.clone(),
             metric_times: Named::default(),
             position: reading.position.map(|position| (reading.observed_at, position)),
@@ -89,6 +91,7 @@ impl Latest {
             if held.observed_at > fresh.observed_at { (held, fresh) } else { (fresh, held) };
         let mut merged = newer.clone();
         merged.district = merged.district.or(older.district.clone());
+        merged.profile = merged.profile.or(older.profile.clone());
         merged.take_newer(&older.metrics, |name| older.time_of(name), older.position);
         for (name, value) in fresh.metrics.iter() {
             if merged.metrics.get(name).is_some() && merged.time_of(name) == fresh.time_of(name) {
@@ -135,11 +138,11 @@ impl Database {
         let sql = format!(
             "WITH written AS (
                  INSERT INTO culvert.latest AS held (sensor_id, observed_at, received_at, district,
-                     metrics, metric_times, positioned_at, lon, lat, geom, device_id, first_seen_at)
-                 SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $3)
+                     metrics, metric_times, positioned_at, lon, lat, geom, device_id, profile, first_seen_at)
+                 SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $3)
                  ON CONFLICT (sensor_id) DO UPDATE SET
                      observed_at = excluded.observed_at, received_at = excluded.received_at,
-                     district = coalesce(excluded.district, held.district),
+                     district = coalesce(excluded.district, held.district), profile = coalesce(excluded.profile, held.profile),
                      metrics = excluded.metrics, metric_times = excluded.metric_times,
                      positioned_at = excluded.positioned_at,
                      lon = excluded.lon, lat = excluded.lat, geom = excluded.geom
@@ -148,7 +151,7 @@ impl Database {
              SELECT unnest($1) EXCEPT SELECT sensor_id FROM written"
         );
         let position = |row: &Latest| row.position.map(|(_, position)| position);
-        let columns: [Parameter<'_>; 11] = [
+        let columns: [Parameter<'_>; 12] = [
             (&column(rows, |row| row.sensor_id.as_str()), Type::TEXT_ARRAY),
             (&column(rows, |row| timestamp(row.observed_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| timestamp(row.received_at)), Type::TIMESTAMPTZ_ARRAY),
@@ -163,6 +166,7 @@ impl Database {
             (&column(rows, |row| position(row).map(|it| it.lat)), Type::FLOAT8_ARRAY),
             (&column(rows, |row| geometry(position(row))), Type::BYTEA_ARRAY),
             (&column(rows, |row| device_id(&row.sensor_id).into_string()), Type::TEXT_ARRAY),
+            (&column(rows, |row| row.profile.as_deref()), Type::TEXT_ARRAY),
         ];
         self.client.query_typed(&sql, &columns).await?.iter().map(|row| row.try_get(0)).collect()
     }
@@ -172,7 +176,7 @@ impl Database {
             return Ok(Vec::new());
         }
         let sql = format!(
-            "SELECT sensor_id, observed_at, received_at, district, metrics, metric_times, positioned_at, {POSITION}
+            "SELECT sensor_id, observed_at, received_at, district, profile, metrics, metric_times, positioned_at, {POSITION}
              FROM culvert.latest WHERE sensor_id = ANY ($1) ORDER BY sensor_id"
         );
         let rows = self.client.query_typed(&sql, &[(&sensor_ids, Type::TEXT_ARRAY)]).await?;
@@ -182,7 +186,8 @@ impl Database {
                 sensor_id: row.try_get::<_, &str>("sensor_id")?.into(),
                 observed_at: columns::read_time(row, "observed_at")?,
                 received_at: columns::read_time(row, "received_at")?,
-                district: row.try_get::<_, Option<&str>>("district")?.map(Text::from),
+                district: columns::read_text(row, "district")?,
+                profile: columns::read_text(row, "profile")?,
                 metrics: columns::read_named(row, "metrics")?,
                 metric_times: columns::read_named(row, "metric_times")?,
                 position: positioned_at.map(Time::from).zip(columns::read_position(row)?),

@@ -1,11 +1,12 @@
 //! All of Culvert's SQL.
 
-mod alerts;
+mod alarms;
 mod assets;
 mod batch;
 mod columns;
 mod connect;
 mod copy;
+mod episodes;
 mod history;
 mod latest;
 mod merge;
@@ -14,6 +15,7 @@ mod offsets;
 mod rejects;
 mod schema;
 
+pub use alarms::AlarmQuery;
 pub use assets::{Registered, Unassigned};
 pub use batch::{Batch, Written};
 pub use connect::Database;

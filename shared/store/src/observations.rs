@@ -2,14 +2,17 @@ use std::borrow::Cow;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use culvert_model::{Reading, Text, Time, TimeSource};
+use culvert_model::{Fault, OrWait, Reading, Text, Time, TimeSource};
 use foldhash::HashMap;
+use futures_util::{Stream, StreamExt};
 use tokio_postgres::Error;
 
 use tokio_postgres::types::Type;
 
-use crate::columns::{self, Jsonb, POSITION, column, geometry, timestamp, unless_empty};
+use crate::columns::{self, Jsonb, POSITION, Parameter, column, geometry, timestamp, unless_empty};
+use crate::connect::DATABASE;
 use crate::copy::BinaryCopy;
+use crate::history::STORABLE;
 use crate::merge::{self, Change, Operation, Row};
 use crate::{Database, Written};
 
@@ -102,6 +105,39 @@ impl Database {
             .query_typed(&sql, &[(&sensor_id, Type::TEXT), (&count, Type::INT8)])
             .await?;
         rows.iter().map(read_row).collect()
+    }
+
+    /// Readings by sensor and time, each with when it was received.
+    pub async fn history(
+        &self,
+        since: Option<Time>,
+        until: Option<Time>,
+        sensor_id: Option<&str>,
+    ) -> Result<impl Stream<Item = Result<(Time, Reading), Fault>>, Fault> {
+        let sql = format!(
+            "SELECT o.*, l.district, l.profile FROM culvert.latest l, LATERAL (
+                 SELECT {ROW}, {POSITION} FROM culvert.observations
+                 WHERE sensor_id = l.sensor_id AND observed_at >= $1 AND observed_at < $2 ORDER BY observed_at) o
+             WHERE $3 IS NULL OR l.sensor_id = $3"
+        );
+        let (since, until) =
+            (timestamp(since.unwrap_or(STORABLE.start)), timestamp(until.unwrap_or(STORABLE.end)));
+        let parameters: [Parameter<'_>; 3] =
+            [(&since, Type::TIMESTAMPTZ), (&until, Type::TIMESTAMPTZ), (&sensor_id, Type::TEXT)];
+        let rows = self.client.query_typed_raw(&sql, parameters).await.or_wait_for(DATABASE)?;
+        let read = |row: tokio_postgres::Row| {
+            let (Row { received_at, reading }, text) =
+                (read_row(&row)?, |name| columns::read_text(&row, name));
+            Ok((
+                received_at,
+                Reading {
+                    district: text("district")?,
+                    profile: text("profile")?,
+                    ..reading.into_owned()
+                },
+            ))
+        };
+        Ok(rows.map(move |row| row.and_then(read).or_wait_for(DATABASE)))
     }
 
     async fn delete_rows(&self, keys: &[(&str, Time)]) -> Result<(), Error> {

@@ -110,7 +110,8 @@ impl Database {
             SELECT count(*), count(i.indrelid), count(*) FILTER (WHERE c.relname = 'migrations')
             FROM pg_class c
             LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary AND i.indisvalid
-            WHERE c.relnamespace = to_regnamespace('culvert') AND c.relkind IN ('r', 'p') AND c.relname = ANY ($1)";
+            WHERE c.relnamespace = to_regnamespace('culvert') AND c.relkind = 'r'
+              AND (c.relname = ANY ($1) OR c.relispartition)";
 
         let rows = self
             .client

@@ -20,6 +20,9 @@ pub(super) struct Arguments {
     /// As in EPSG:25832. CSV needs it; GeoJSON and tables say their own
     #[arg(long)]
     crs: Option<Epsg>,
+    /// Of a file with no byte-order mark
+    #[arg(long, default_value = "UTF-8")]
+    encoding: String,
     /// A table or view in the configured database
     #[arg(long)]
     table: Option<String>,
@@ -97,7 +100,8 @@ pub(super) fn read(service: &Service, arguments: &Arguments) -> anyhow::Result<S
                 std::fs::metadata(file)?.len() <= FILE_BYTES,
                 "it is over 1 GiB; import it in parts"
             );
-            Sheet::from_file(&std::fs::read(file)?, &arguments.names()).map_err(|why| anyhow!(why))
+            Sheet::from_file(&std::fs::read(file)?, &arguments.encoding, &arguments.names())
+                .map_err(|why| anyhow!(why))
         };
         return read().with_context(|| file.display().to_string());
     }

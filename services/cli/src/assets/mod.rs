@@ -1,4 +1,4 @@
-//! `culvert assets`. Kafka holds the register; the database is written too, so the map is right at once.
+//! `culvert assets`.
 
 mod diff;
 mod import;
@@ -6,13 +6,13 @@ mod import;
 use anyhow::anyhow;
 use culvert_assets::{Calibration, Target};
 use culvert_model::{Entry, Register, Registration, Time};
-use culvert_runtime::kafka::{self, AvroReader, Cluster, Outbox};
+use culvert_runtime::kafka::{self, Cluster};
 use culvert_runtime::{Service, clock};
-use culvert_store::{Batch, Database, Registered, WhenAbsent};
+use culvert_store::{Batch, Database, Registered};
 use serde_json::json;
 
-use crate::arguments;
 use crate::output::{self, plain};
+use crate::{arguments, publish};
 
 /// As many as the sink takes at once.
 const ENTRIES_PER_WRITE: usize = 10_000;
@@ -89,10 +89,7 @@ pub(crate) fn execute(
     };
     let cluster = Cluster::open(service)?;
     let mut register = Register::default();
-    let mut reader = AvroReader::<Registration>::new(service)?;
-    cluster.read_table(kafka::ASSETS, |record| {
-        Ok(reader.read(record.value())?.into_iter().for_each(|it| register.apply(it)))
-    })?;
+    cluster.read_table(kafka::ASSETS, |it| register.apply(it))?;
 
     let now = clock::now();
     let planned = match command {
@@ -121,39 +118,26 @@ pub(crate) fn execute(
     };
     let changes = planned.map_err(|why| anyhow!(why))?;
     if !dry_run {
-        publish(service, &cluster, &changes, now.0.max(register.revision() + 1))?;
+        store(service, &cluster, &changes, now.0.max(register.revision() + 1))?;
     }
     output::lines(diff::report(&register, &changes, dry_run, json))
 }
 
-fn publish(
+fn store(
     service: &Service,
     cluster: &Cluster,
     changes: &[Entry],
     revision: i64,
 ) -> anyhow::Result<()> {
-    let config = &service.config;
-    let mut outbox = Outbox::new(service);
-    let topic = outbox.output(cluster.table(kafka::ASSETS)?)?;
     let registrations: Vec<_> =
         changes.iter().map(|entry| Registration { revision, entry: entry.clone() }).collect();
-    for registration in &registrations {
-        outbox.push(&topic, &registration.entry.key(), registration)?;
-        if outbox.is_full() {
-            outbox.flush()?;
-        }
-    }
-    outbox.flush()?;
-
-    let Some(url) = &config.database.url else { return Ok(()) };
-    let mut projector = config.projector()?;
-    let stored = service.block_on(async {
-        let database = Database::connect(url).await?;
-        database.migrate(config.gis.srid.0, WhenAbsent::Create).await?;
-        let mut registered = registrations
-            .into_iter()
-            .map(|it| Registered { projected: projector.place(&it.entry), registration: it })
-            .peekable();
+    publish::to_table(service, cluster, kafka::ASSETS, &registrations, |it| it.entry.key().into())?;
+    let mut projector = service.config.projector()?;
+    let mut registered = registrations
+        .into_iter()
+        .map(|it| Registered { projected: projector.place(&it.entry), registration: it })
+        .peekable();
+    publish::to_database(service, async |database| {
         while registered.peek().is_some() {
             let batch = Batch {
                 registered: registered.by_ref().take(ENTRIES_PER_WRITE).collect(),
@@ -161,13 +145,12 @@ fn publish(
             };
             database.write(&batch, &[]).await?;
         }
-        database.analyze_assets().await
+        if changes.len() >= ENTRIES_PER_WRITE / 10 {
+            database.analyze_assets().await
+        } else {
+            Ok(())
+        }
     });
-    if let Err(fault) = stored {
-        tracing::warn!(
-            "Kafka has the change, and the sink will store it. This command could not: {fault}"
-        );
-    }
     Ok(())
 }
 

@@ -173,7 +173,7 @@ fn births_survive_being_stored() {
     let mut bytes = Vec::new();
     avro::encode(Bench::born(level()).memory.get("G/N").unwrap(), None, &mut bytes);
     let mut restarted = Bench::of(Format::Sparkplug);
-    restarted.memory.restore("G/N", avro::decode::<Node>(&bytes, None).unwrap());
+    restarted.memory.restore("G/N", avro::decode::<Node>(&bytes, None).ok());
     assert_eq!(restarted.data(AT, 1, vec![aliased(1, Sent::Int(0xffff))]), "level=-1");
 }
 

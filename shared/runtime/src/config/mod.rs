@@ -2,6 +2,7 @@
 //! none can put a password in a log.
 
 mod load;
+mod notifier;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,8 @@ use culvert_rules::Rules;
 use serde::Deserialize;
 use url::Url;
 
+pub use notifier::{Channel, Destination, Notifier};
+
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -28,6 +31,7 @@ pub struct Config {
     pub database: Database,
     pub gis: Gis,
     pub alerts: Rules,
+    pub notifier: Notifier,
     pub http: Http,
     pub console: Console,
     pub spool: Spool,
@@ -45,6 +49,7 @@ impl Default for Config {
             database: Database::default(),
             gis: Gis::default(),
             alerts: Rules::default(),
+            notifier: Notifier::default(),
             http: Http::default(),
             console: Console::default(),
             spool: Spool::default(),

@@ -25,7 +25,7 @@ impl Config {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         self.kafka.validate()?;
         at("gis.srid", Projector::new(self.gis.srid.0))?;
-        at("alerts", self.alerts.validate())?;
+        at("alerts", self.alerts.validate(|name| self.profiles.contains_key(name)))?;
         at(
             "routes",
             require(!self.routes.is_empty(), "there is no route, so nothing would be received"),
@@ -38,12 +38,22 @@ impl Config {
             at(&key, self.validate_route(route))?;
         }
         for name in self.brokers.keys() {
-            let is_used =
-                name != Route::MAIN_BROKER && self.routes.iter().any(|route| route.broker == *name);
+            let is_used = name != Route::MAIN_BROKER
+                && (self.routes.iter().any(|route| route.broker == *name)
+                    || self
+                        .notifier
+                        .channels
+                        .values()
+                        .any(|channel| channel.broker_name().as_ref() == Some(name)));
             at(
                 format!("brokers.{name}"),
                 require(is_used, format!("no route has broker = {name:?}, or the name is taken")),
             )?;
+        }
+        for (name, channel) in &self.notifier.channels {
+            let key = format!("notifier.channels.{name}");
+            at(&key, topic_name(name).and(require(name != "dead-man", "that name is taken")))?;
+            at(&key, channel.destination(self))?;
         }
         let mut sessions = BTreeSet::new();
         for (name, broker) in self.sources() {

@@ -53,10 +53,14 @@ impl<'a> Checkpoints<'a> {
         let mut restored = BTreeMap::<_, Keyed<S>>::new();
         self.cluster.scan(&self.topic, &numbers, |record| {
             let key = String::from_utf8_lossy(record.key());
-            let value = S::decode(record.value()).map_err(|cause| {
-                let cause = format_args!("the state of {key:?} in {}: {cause}", self.topic.name);
-                Fault::fatal(cause, "Run the release that wrote it, or a later one")
-            })?;
+            let value = (!record.value().is_empty())
+                .then(|| S::decode(record.value()))
+                .transpose()
+                .map_err(|cause| {
+                    let cause =
+                        format_args!("the state of {key:?} in {}: {cause}", self.topic.name);
+                    Fault::fatal(cause, "Run the release that wrote it, or a later one")
+                })?;
             restored.entry(record.partition()).or_default().restore(&key, value);
             Ok(())
         })?;
@@ -76,10 +80,14 @@ impl<'a> Checkpoints<'a> {
         for (partition, state) in states {
             state.save_changes(|key, value| {
                 bytes.clear();
-                value.encode(&mut bytes);
-                let record = BaseRecord::with_opaque_to(&self.topic.name, delivery.ticket());
-                producer
-                    .send(record.partition(partition).key(key.as_bytes()).payload(bytes.as_slice()))
+                value.inspect(|value| value.encode(&mut bytes));
+                // With no value, it tells compaction to drop the key.
+                let payload = value.map(|_| bytes.as_slice());
+                let record = BaseRecord {
+                    payload,
+                    ..BaseRecord::with_opaque_to(&self.topic.name, delivery.ticket())
+                };
+                producer.send(record.partition(partition).key(key.as_bytes()))
             })?;
         }
         let confirmed =

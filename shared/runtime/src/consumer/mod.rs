@@ -34,6 +34,12 @@ pub trait Stage {
     /// Adds a record's outputs to the batch. The same records must give the same outputs.
     fn apply(&mut self, record: &Record<'_>, state: &mut Keyed<Self::State>) -> Result<(), Fault>;
 
+    /// Does what is due by the wall's clock for one partition's state. It is called once a second or
+    /// more, except while a backlog is being read.
+    fn attend(&mut self, _: &mut Keyed<Self::State>) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Starts to write the batch, which takes the inputs to `offsets`. It must be safe to repeat.
     /// While nothing arrives, it is called each second with an empty batch.
     fn write(&mut self, offsets: &Offsets) -> Result<Confirmation, Fault>;

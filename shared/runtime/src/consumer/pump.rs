@@ -71,6 +71,11 @@ impl<'a, S: Stage> Pump<'a, S> {
         let (mut in_flight, mut records) = (None, 0);
         loop {
             records = self.read_batch(records)?;
+            if records < BATCH_RECORDS {
+                self.cursors
+                    .values_mut()
+                    .try_for_each(|cursor| self.stage.attend(&mut cursor.state))?;
+            }
             self.finish(in_flight.take())?;
             in_flight = Some(self.start_write(records)?);
 
@@ -243,7 +248,7 @@ impl<'a, S: Stage> Pump<'a, S> {
     fn commit(&mut self) -> Result<(), Fault> {
         let (offsets, has_changed_state) = (self.offsets(), self.has_changed_state());
         match &mut self.checkpoints {
-            _ if offsets.is_empty() || offsets == self.committed => {}
+            _ if !has_changed_state && (offsets.is_empty() || offsets == self.committed) => {}
             Some(checkpoints) if has_changed_state => {
                 let states =
                     self.cursors.iter_mut().map(|(at, cursor)| (at.number, &mut cursor.state));

@@ -26,9 +26,9 @@ pub(super) fn settings(kafka: &Kafka, role: &str) -> ClientConfig {
 }
 
 pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
-    let mut settings = settings(&service.config.kafka, service.name);
+    let mut settings = settings(&service.config.kafka, &service.name);
     settings
-        .set("group.id", service.config.kafka.name(service.name))
+        .set("group.id", service.config.kafka.name(&service.name))
         .set("group.protocol", "classic")
         .set("partition.assignment.strategy", "cooperative-sticky")
         .set("session.timeout.ms", "10000")

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::client::{Complaints, TIMEOUT, settings};
 use super::describe::{self, Identity};
-use super::{Delivery, LAYOUT, Producer, Record};
+use super::{Delivery, LAYOUT, Producer};
 use crate::Service;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -34,6 +34,7 @@ pub struct Topic {
 #[derive(Clone, Copy)]
 enum Shape {
     Log,
+    SingleLog,
     Compacted { partitions: i32 },
 }
 
@@ -48,7 +49,7 @@ pub struct Cluster {
 impl Cluster {
     /// Waits for Kafka. From then on, the process stops if a topic is replaced or repartitioned.
     pub fn open(service: &Service) -> Result<Arc<Cluster>, Fault> {
-        let probe = (settings(&service.config.kafka, service.name)
+        let probe = (settings(&service.config.kafka, &service.name)
             .set("isolation.level", "read_uncommitted"))
         .create_with_context(Complaints::default())
         .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
@@ -70,14 +71,9 @@ impl Cluster {
         self.own_topic(suffix, Shape::Compacted { partitions: 1 })
     }
 
-    pub fn read_table(
-        &self,
-        suffix: &str,
-        mut each: impl FnMut(&Record<'_>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        let topic = self.table(suffix)?;
-        self.service
-            .keep_trying(|| self.scan(&topic, &Vec::from_iter(0..topic.partitions), &mut each))
+    /// A log of one partition, where all writers meet.
+    pub fn single_log(&self, suffix: &str) -> Result<Topic, Fault> {
+        self.own_topic(suffix, Shape::SingleLog)
     }
 
     /// Where the service keeps the state of each partition of `input`.
@@ -175,6 +171,7 @@ impl Cluster {
             .map_or_else(|| self.usual_replicas(name), |replicas| Ok(replicas.into()))?;
         let (partitions, policy) = match shape {
             Shape::Log => (kafka.partitions.into(), "delete"),
+            Shape::SingleLog => (1, "delete"),
             Shape::Compacted { partitions } => (partitions, "compact"),
         };
         let (retention, max_bytes) =
@@ -185,7 +182,9 @@ impl Cluster {
             .set("min.insync.replicas", if replicas >= 3 { "2" } else { "1" })
             .set("max.message.bytes", &max_bytes);
         topic = match shape {
-            Shape::Log => topic.set("retention.ms", &retention).set("retention.bytes", "-1"),
+            Shape::Log | Shape::SingleLog => {
+                topic.set("retention.ms", &retention).set("retention.bytes", "-1")
+            }
             // Only closed segments are compacted, and a restore reads the open one whole.
             Shape::Compacted { .. } => topic.set("segment.bytes", "16777216"),
         };
@@ -233,7 +232,7 @@ impl Cluster {
     }
 
     fn admin(&self) -> Result<AdminClient<Complaints>, Fault> {
-        settings(&self.service.config.kafka, self.service.name)
+        settings(&self.service.config.kafka, &self.service.name)
             .create_with_context(Complaints::default())
             .or_wait_for("Kafka")
     }

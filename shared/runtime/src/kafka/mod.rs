@@ -4,6 +4,7 @@ pub(crate) mod check;
 mod client;
 mod cluster;
 mod describe;
+mod follower;
 mod outbox;
 mod producer;
 mod record;
@@ -12,6 +13,7 @@ mod scan;
 
 pub(crate) use client::{Complaints, TIMEOUT, consumer_settings};
 pub use cluster::{Cluster, Topic};
+pub use follower::Follower;
 pub use outbox::{Outbox, Output};
 pub use producer::{Confirmation, Delivery, Producer};
 pub use record::Record;
@@ -23,15 +25,16 @@ pub const RAW: &str = "raw";
 pub const READINGS: &str = "readings";
 pub const REJECTS: &str = "rejects";
 pub const ALERTS: &str = "alerts";
-
 pub const ASSETS: &str = "assets";
+pub const ACTIONS: &str = "actions";
+pub const SILENCES: &str = "silences";
 
 /// What the topics and MQTT subscriptions were when first used.
 const LAYOUT: &str = "layout";
 
 pub(crate) fn is_own_topic(kafka: &config::Kafka, topic: &str) -> bool {
     topic.strip_prefix(&kafka.name("")).is_some_and(|suffix| {
-        [RAW, READINGS, REJECTS, ALERTS, ASSETS, LAYOUT].contains(&suffix)
+        [RAW, READINGS, REJECTS, ALERTS, ASSETS, ACTIONS, SILENCES, LAYOUT].contains(&suffix)
             || suffix.ends_with(".state")
     })
 }

@@ -28,6 +28,8 @@ pub struct Outbox {
 
 struct Entry {
     topic: usize,
+    /// Where the key does not decide.
+    partition: Option<i32>,
     key: Range<usize>,
     value: Range<usize>,
 }
@@ -67,7 +69,24 @@ impl Outbox {
             let cause = format_args!("its record is over max.message.bytes of topic {topic}");
             return Err(RejectCode::OverLimit.because(cause));
         }
-        self.entries.push(Entry { topic: to.index, key: start..middle, value: middle..end });
+        self.entries.push(Entry {
+            topic: to.index,
+            partition: None,
+            key: start..middle,
+            value: middle..end,
+        });
+        Ok(())
+    }
+
+    pub fn push_to_every_partition<T: avro::Record>(
+        &mut self,
+        to: &Output<T>,
+        record: &T,
+    ) -> Result<(), Reject> {
+        for partition in 0..self.topics[to.index].partitions {
+            self.push(to, "", record)?;
+            self.entries.last_mut().into_iter().for_each(|entry| entry.partition = Some(partition));
+        }
         Ok(())
     }
 
@@ -101,8 +120,11 @@ impl Outbox {
             none => none.insert(Producer::new(&self.service, &self.topics)?),
         };
         let delivery = Delivery::new();
-        for Entry { topic, key, value } in &self.entries {
-            let record = BaseRecord::with_opaque_to(&self.topics[*topic].name, delivery.ticket());
+        for Entry { topic, partition, key, value } in &self.entries {
+            let record = BaseRecord {
+                partition: *partition,
+                ..BaseRecord::with_opaque_to(&self.topics[*topic].name, delivery.ticket())
+            };
             producer
                 .send(record.key(&self.bytes[key.clone()]).payload(&self.bytes[value.clone()]))?;
         }

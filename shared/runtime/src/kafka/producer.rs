@@ -70,7 +70,7 @@ fn producer_settings<'a>(
     // A topic's limit applies to whole batches.
     let batch_size =
         topics.into_iter().map(|topic| topic.max_record_bytes).fold(1_000_000, usize::min);
-    let mut settings = settings(&service.config.kafka, service.name);
+    let mut settings = settings(&service.config.kafka, &service.name);
     settings
         .set("acks", "all")
         .set("enable.idempotence", "true")

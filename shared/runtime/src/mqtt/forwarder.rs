@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use culvert_model::{Fault, OrWait, Time};
-use tokio::time::{Instant, interval, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
 use super::connection::READ_BYTES;
 use super::{Connection, Incoming, Outgoing, Publish, Session};
@@ -39,12 +39,18 @@ pub struct Arrival {
     pub received_at: Time,
 }
 
+pub enum Cargo<'a> {
+    Messages(&'a [Arrival]),
+    /// The broker is being listened to, and all that it sent before this has been handed on.
+    Tick(Time),
+}
+
 /// Reconnects until the process stops. It fails only when `deliver` or a confirmation does.
 /// It takes the whole thread, so that nothing wakes while it rests between reads.
 pub fn forward(
     service: &Service,
     source: &mut Source<'_>,
-    deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
+    deliver: impl FnMut(Cargo<'_>) -> Result<Confirmation, Fault>,
 ) -> Result<(), Fault> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.or_wait_for("the operating system")?.block_on(reconnect(service, source, deliver))
@@ -53,7 +59,7 @@ pub fn forward(
 async fn reconnect(
     service: &Service,
     source: &mut Source<'_>,
-    deliver: impl FnMut(&[Arrival]) -> Result<Confirmation, Fault>,
+    deliver: impl FnMut(Cargo<'_>) -> Result<Confirmation, Fault>,
 ) -> Result<(), Fault> {
     let (pending, backoff) = Default::default();
     let mut forwarder = Forwarder {
@@ -106,7 +112,7 @@ struct Forwarder<'a, 's, D> {
     is_unprotected: bool,
 }
 
-impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
+impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
     async fn run_connection(&mut self) -> Result<(), Failed> {
         let stop = self.service.shutdown.requested.clone();
         let opening =
@@ -118,6 +124,9 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
         self.take_packets(&mut link)?;
 
         let mut heartbeat = interval(Duration::from_secs(1));
+        let period = self.service.config.alerts.tick.0;
+        let mut ticks = interval_at(Instant::now() + period, period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let [mut heard_at, mut pinged_at] = [Instant::now(); 2];
         loop {
             link.flush().await?;
@@ -137,6 +146,10 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
                         link.queue(if self.is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
                         (pinged_at, self.backoff) = (Instant::now(), Backoff::default());
                     }
+                }
+                _ = ticks.tick(), if has_room && self.is_subscribed => {
+                    let confirmation = (self.deliver)(Cargo::Tick(clock::stamp())).map_err(Failed::Onward)?;
+                    self.pending.push(&[], confirmation);
                 }
                 bytes = link.fill(), if has_room => {
                     let is_drained = bytes? < READ_BYTES;
@@ -189,7 +202,8 @@ impl<D: FnMut(&[Arrival]) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
                 .map(|(publish, received_at)| Arrival { publish, received_at })
                 .collect();
             self.service.metrics.note_received(count);
-            let confirmation = (self.deliver)(&arrivals).map_err(Failed::Onward)?;
+            let confirmation =
+                (self.deliver)(Cargo::Messages(&arrivals)).map_err(Failed::Onward)?;
             self.pending.push(&arrivals, confirmation);
         }
         Ok(outcome.map(|_| count)?)

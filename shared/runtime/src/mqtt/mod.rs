@@ -7,5 +7,5 @@ mod wire;
 
 pub(crate) use address::Address;
 pub use connection::{Connection, Session};
-pub use forwarder::{Arrival, Source, forward};
+pub use forwarder::{Arrival, Cargo, Source, forward};
 pub use wire::{Incoming, Outgoing, Publish};

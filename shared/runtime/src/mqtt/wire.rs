@@ -106,7 +106,12 @@ fn from_v5(packet: v5::Packet) -> Result<Incoming, String> {
                 retained: retain,
             })
         }
-        v5::Packet::PubAck(ack) => Incoming::Ack(ack.pkid),
+        v5::Packet::PubAck(v5::PubAck { pkid, reason, .. }) => match reason {
+            v5::PubAckReason::Success | v5::PubAckReason::NoMatchingSubscribers => {
+                Incoming::Ack(pkid)
+            }
+            refusal => return Err(format!("it refused a message: {refusal:?}")),
+        },
         v5::Packet::ConnAck(v5::ConnAck { code, session_present, properties }) => match code {
             v5::ConnectReturnCode::Success => Incoming::Connected(Accepted {
                 has_session: session_present,

@@ -15,6 +15,8 @@ const REMIND_AFTER: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Health {
     service: &'static str,
+    /// Empty, or the name of a part and a colon.
+    part: Arc<str>,
     metrics: Arc<Metrics>,
     state: Arc<Mutex<State>>,
 }
@@ -39,9 +41,21 @@ impl Health {
         metrics.ready.set(0);
         Health {
             service,
+            part: "".into(),
             metrics,
             state: Arc::new(Mutex::new(State { waits, heard_at: Instant::now() })),
         }
+    }
+
+    pub(crate) fn part(&self, name: &str) -> Health {
+        let part = Health { part: format!("{name}: ").into(), ..self.clone() };
+        let starting = Wait { why: format!("{name}: starting"), logged_at: Instant::now() };
+        self.lock().waits.insert(part.named(Self::WORK), starting);
+        part
+    }
+
+    fn named(&self, text: &str) -> String {
+        format!("{}{text}", self.part)
     }
 
     pub fn report(&self, concern: &str, fault: &Fault) {
@@ -50,18 +64,18 @@ impl Health {
     }
 
     pub fn wait(&self, concern: &str, why: String) {
-        let mut state = self.heard_from(concern);
+        let (mut state, why) = (self.heard_from(concern), self.named(&why));
         let is_known = |wait: &Wait| wait.why == why && wait.logged_at.elapsed() < REMIND_AFTER;
-        if !state.waits.get(concern).is_some_and(is_known) {
+        if !state.waits.get(&self.named(concern)).is_some_and(is_known) {
             tracing::warn!("{why}");
-            state.waits.insert(concern.to_owned(), Wait { why, logged_at: Instant::now() });
+            state.waits.insert(self.named(concern), Wait { why, logged_at: Instant::now() });
             self.metrics.ready.set(0);
         }
     }
 
     pub fn clear(&self, concern: &str) {
         let mut state = self.heard_from(concern);
-        if state.waits.remove(concern).is_some() && state.waits.is_empty() {
+        if state.waits.remove(&self.named(concern)).is_some() && state.waits.is_empty() {
             tracing::info!("ready");
             self.metrics.ready.set(1);
         }

@@ -18,8 +18,10 @@ impl Database {
                 WHERE newest.withdrawn AND held.id = newest.id AND held.revision < newest.revision
             )
             INSERT INTO culvert.alerts AS held
-                (id, revision, kind, sensor_id, district, raised_at, cleared_at, reported_at, evidence)
-            SELECT id, revision, kind, sensor_id, district, raised_at, cleared_at, reported_at, evidence
+                (id, key, revision, kind, sensor_id, district, raised_at, cleared_at, reported_at, evidence)
+            -- A default would use up a key on every revision and replay.
+            SELECT id, coalesce((SELECT key FROM culvert.alerts known WHERE known.id = newest.id), nextval('culvert.alerts_key_seq')),
+                revision, kind, sensor_id, district, raised_at, cleared_at, reported_at, evidence
             FROM newest WHERE NOT withdrawn
             ON CONFLICT (id) DO UPDATE SET
                 revision = excluded.revision, district = coalesce(excluded.district, held.district),
@@ -37,7 +39,9 @@ impl Database {
             (&column(episodes, |it| Jsonb(&it.evidence)), Type::JSONB_ARRAY),
             (&column(episodes, |it| it.withdrawn), Type::BOOL_ARRAY),
         ];
+        self.lock_alarms().await?;
         let rows = self.client.execute_typed(sql, &columns).await? as usize;
+        self.copy_acknowledgements(&column(episodes, |it| Some(it.id.as_str()))).await?;
         Ok(Written { rows, ..Written::default() })
     }
 }

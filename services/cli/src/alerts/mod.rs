@@ -1,0 +1,273 @@
+//! `culvert alerts`.
+
+mod backtest;
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use culvert_model::{Action, ActionKind, Register, Time};
+use culvert_runtime::kafka::{self, Cluster};
+use culvert_runtime::{Service, clock};
+use culvert_store::{AlarmQuery, Batch, Database};
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+
+use crate::output::{self, plain};
+use crate::{arguments, publish};
+
+/// Shelving always expires.
+const LONGEST_SHELVING: Duration = Duration::from_hours(31 * 24);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the alarms that are open or not yet acknowledged
+    List {
+        /// Also those that are closed or suppressed
+        #[arg(long)]
+        all: bool,
+        /// Raised since then: a time, or how long ago
+        #[arg(long, value_parser = arguments::moment)]
+        since: Option<Time>,
+        #[arg(long)]
+        kind: Option<String>,
+        #[arg(long)]
+        district: Option<String>,
+    },
+    /// Say that alarms have been seen to
+    Ack {
+        /// An alarm's number or episode id, or a sensor or asset for all of its alarms
+        #[arg(required = true)]
+        alarms: Vec<String>,
+        #[command(flatten)]
+        signature: Signature,
+    },
+    /// Tell nobody of alarms for a time
+    Shelve {
+        /// As for `ack`
+        #[arg(required = true)]
+        alarms: Vec<String>,
+        #[arg(long = "for", default_value = "8h", value_parser = arguments::duration, value_name = "DURATION")]
+        duration: Duration,
+        #[command(flatten)]
+        signature: Signature,
+    },
+    /// Tell nobody of what begins and ends within a window of event time
+    Maintenance {
+        #[arg(long, required_unless_present = "district", conflicts_with = "district")]
+        asset: Option<String>,
+        #[arg(long)]
+        district: Option<String>,
+        /// A time, or how long ago [default: now]
+        #[arg(long, value_parser = arguments::moment)]
+        from: Option<Time>,
+        #[arg(long = "for", required_unless_present = "until", value_parser = arguments::duration, value_name = "DURATION")]
+        duration: Option<Duration>,
+        /// A date and time
+        #[arg(long, conflicts_with = "duration", value_parser = arguments::moment)]
+        until: Option<Time>,
+        #[command(flatten)]
+        signature: Signature,
+    },
+    /// Send a trial notice through each channel, or one
+    Test { channel: Option<String> },
+    /// Run the configured rules over stored readings; nothing is written or sent
+    Backtest(backtest::Arguments),
+}
+
+#[derive(clap::Args)]
+struct Signature {
+    /// Who
+    #[arg(long, env = "USER", default_value = "unknown")]
+    by: String,
+    /// Why
+    #[arg(long, default_value = "")]
+    note: String,
+}
+
+impl Signature {
+    fn action(&self, kind: ActionKind) -> Action {
+        let (id, taken_by, note) =
+            (uuid::Uuid::new_v4().to_string(), self.by.clone(), self.note.clone());
+        let (episode_id, asset_id, district, starts_at, ends_at) = Default::default();
+        Action {
+            id,
+            kind,
+            taken_at: clock::stamp(),
+            taken_by,
+            note,
+            episode_id,
+            asset_id,
+            district,
+            starts_at,
+            ends_at,
+        }
+    }
+}
+
+pub(crate) fn execute(
+    service: &Service,
+    Arguments { command, json }: Arguments,
+) -> anyhow::Result<()> {
+    let actions = match command {
+        Command::List { all, since, kind, district } => {
+            let alarms = alarms(
+                service,
+                &AlarmQuery { includes_closed: all, since, kind, district, named: None },
+            )?;
+            let none = (alarms.is_empty() && !json).then(|| "No alarms.".to_owned());
+            return output::lines(
+                alarms
+                    .iter()
+                    .map(|alarm| if json { alarm.to_string() } else { describe(alarm) })
+                    .chain(none),
+            );
+        }
+        Command::Test { channel } => return trial(service, channel, json),
+        Command::Backtest(arguments) => return backtest::execute(service, &arguments, json),
+        Command::Ack { alarms, signature } => {
+            for_each_alarm(service, &alarms, || signature.action(ActionKind::Acknowledge))?
+        }
+        Command::Shelve { alarms, duration, signature } => {
+            ensure!(duration <= LONGEST_SHELVING, "an alarm is shelved for 31 days at most");
+            for_each_alarm(service, &alarms, || Action {
+                ends_at: Some(clock::now() + duration),
+                ..signature.action(ActionKind::Shelve)
+            })?
+        }
+        Command::Maintenance { asset, district, from, duration, until, signature } => {
+            let starts_at = from.unwrap_or_else(clock::now);
+            let ends_at = until.unwrap_or(starts_at + duration.unwrap_or_default());
+            ensure!(starts_at < ends_at, "the window would end at {ends_at}, before it begins");
+            let (asset_id, district) = (asset.map(Into::into), district.map(Into::into));
+            vec![Action {
+                asset_id,
+                district,
+                starts_at: Some(starts_at),
+                ends_at: Some(ends_at),
+                ..signature.action(ActionKind::Maintenance)
+            }]
+        }
+    };
+    take(service, actions, json)
+}
+
+fn take(service: &Service, actions: Vec<Action>, json: bool) -> anyhow::Result<()> {
+    let cluster = Cluster::open(service)?;
+    if let Some(asset_id) = actions.iter().find_map(|action| action.asset_id.as_ref()) {
+        let mut register = Register::default();
+        cluster.read_table(kafka::ASSETS, |it| register.apply(it))?;
+        register.asset(asset_id).with_context(|| format!("there is no asset {asset_id:?}"))?;
+    }
+    publish::to_table(service, &cluster, kafka::ACTIONS, &actions, |action| action.id.clone())?;
+    let batch = Batch { actions, ..Batch::default() };
+    publish::to_database(service, async |database| database.write(&batch, &[]).await.map(drop));
+    output::lines(batch.actions.iter().map(|action| {
+        let subject = action
+            .episode_id
+            .as_deref()
+            .or(action.asset_id.as_deref())
+            .or(action.district.as_deref())
+            .unwrap_or_default();
+        let (kind, until) = (action.kind.as_str(), action.ends_at.map(|time| time.to_string()));
+        match json {
+            true => {
+                json!({"action": kind, "subject": subject, "by": action.taken_by, "until": until})
+                    .to_string()
+            }
+            false => plain(&format!(
+                "{kind} {subject}{}",
+                until.map(|until| format!(" until {until}")).unwrap_or_default()
+            )),
+        }
+    }))
+}
+
+fn alarms(service: &Service, query: &AlarmQuery) -> anyhow::Result<Vec<Value>> {
+    let url = service.config.database_url()?;
+    Ok(service.block_on(async {
+        Database::connect(url).await?.alarms(query).await?.try_collect().await
+    })?)
+}
+
+fn for_each_alarm(
+    service: &Service,
+    names: &[String],
+    action: impl Fn() -> Action,
+) -> anyhow::Result<Vec<Action>> {
+    let mut actions = Vec::new();
+    for name in names {
+        let mut found = alarms(
+            service,
+            &AlarmQuery {
+                includes_closed: true,
+                named: Some(name.clone()),
+                ..AlarmQuery::default()
+            },
+        )?;
+        ensure!(!found.is_empty(), "no alarm has the number, id, sensor or asset {name:?}");
+        // A sensor may be called 17 too, and the alarm of that number is the narrower.
+        let is_itself = |alarm: &Value| {
+            alarm["id"].as_i64().is_some_and(|id| id.to_string() == *name)
+                || alarm["episode_id"] == **name
+        };
+        match found.iter().any(is_itself) {
+            true => found.retain(is_itself),
+            false => found.retain(|alarm| alarm["state"] != "closed"),
+        }
+        actions.extend(found.iter().map(|alarm| Action {
+            episode_id: alarm["episode_id"].as_str().map(str::to_owned),
+            ..action()
+        }));
+    }
+    Ok(actions)
+}
+
+fn describe(alarm: &Value) -> String {
+    let text = |name: &str| alarm[name].as_str().unwrap_or_default();
+    let time = |name| text(name).get(..19).map(|time| time.replace('T', " ") + "Z");
+    let place = [text("asset_id"), text("sensor_id")]
+        .into_iter()
+        .find(|id| !id.is_empty())
+        .unwrap_or_default();
+    let end = time("cleared_at").map_or("still open".to_owned(), |time| format!("cleared {time}"));
+    let (number, raised) =
+        (alarm["id"].as_i64().unwrap_or_default(), time("raised_at").unwrap_or_default());
+    plain(&format!(
+        "{number:>6}  {:<15}{:<16}{place} {}  raised {raised}, {end}",
+        text("state"),
+        text("kind"),
+        text("district")
+    ))
+}
+
+fn trial(service: &Service, only: Option<String>, json: bool) -> anyhow::Result<()> {
+    let channels = service
+        .config
+        .notifier
+        .channels
+        .iter()
+        .filter(|(name, _)| only.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(name)));
+    let outcomes: Vec<_> = channels
+        .map(|(name, channel)| {
+            (name, service.block_on(culvert_notifier::send_trial(&service.config, channel)))
+        })
+        .collect();
+    ensure!(!outcomes.is_empty(), "there is no such [notifier.channels.NAME] section");
+    output::lines(outcomes.iter().map(|(name, outcome)| {
+        output::outcome(name, outcome.clone().map(|()| "sent".to_owned()), json)
+    }))?;
+    ensure!(
+        outcomes.iter().all(|(_, outcome)| outcome.is_ok()),
+        "a channel did not take the trial"
+    );
+    Ok(())
+}

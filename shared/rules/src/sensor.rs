@@ -1,0 +1,282 @@
+//! All the rules, over all that one partition remembers.
+
+use culvert_model::{
+    AlertKind, Body, Episode, Event, Installation, Keyed, Metrics, Reading, Register,
+};
+use culvert_model::{Source, Text, Time, Value, Whereabouts, avro_record};
+use serde::{Deserialize, Serialize};
+
+use crate::Rules;
+use crate::battery::{Battery, Charge, numbers};
+use crate::geofence::{Fence, Geofence};
+use crate::settings::Scope;
+use crate::signal::Signal;
+use crate::silence::{Clocks, Report, Voice};
+use crate::span::Outlet;
+use crate::track::{CERTAIN_TILT, Level, Limits, Sample, Track, turn};
+
+/// No sensor has an empty id, so the partition keeps its own clocks under it.
+pub(crate) const CLOCKS: &str = "";
+
+/// What the rules remember of one sensor.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sensor {
+    pub(crate) district: Option<Text>,
+    pub(crate) voice: Voice,
+    pub(crate) track: Track,
+    battery: Battery,
+    signal: Option<Box<Signal>>,
+    geofence: Option<Box<Geofence>>,
+    pub(crate) clocks: Option<Box<Clocks>>,
+}
+
+avro_record!(Sensor, "../schemas/sensor.v1.avsc");
+
+/// Judges events, and collects what follows from them.
+pub struct Watch<'a> {
+    pub rules: &'a Rules,
+    pub register: &'a Register,
+    pub episodes: &'a mut Vec<Episode>,
+    pub reports: &'a mut Vec<Report>,
+}
+
+impl Watch<'_> {
+    /// `partition` is this one's number, and how many there are. Repairs are passed over, so that
+    /// they page nobody.
+    pub fn see(&mut self, event: &Event, sensors: &mut Keyed<Sensor>, partition: (i32, i32)) {
+        match &event.body {
+            Body::Reading(reading) if !reading.sensor_id.is_empty() => {
+                self.see_reading(reading, &event.source, sensors)
+            }
+            Body::Presence(presence) if !presence.sensor_id.is_empty() => {
+                let place = self.register.whereabouts(&presence.sensor_id, presence.observed_at);
+                let Some(scope) = scope(place, None, presence.district.as_deref()) else { return };
+                let sensor = sensors.change(&presence.sensor_id);
+                sensor.note_district(scope.district);
+                sensor.voice.note_presence(
+                    presence.online,
+                    &event.source,
+                    &self.rules.thresholds(&scope),
+                );
+            }
+            Body::Tick(tick) => self.see_tick(*tick, &event.source, sensors, partition),
+            _ => {}
+        }
+    }
+
+    fn see_reading(&mut self, reading: &Reading, source: &Source, sensors: &mut Keyed<Sensor>) {
+        let Reading { sensor_id, observed_at: at, .. } = reading;
+        let place = self.register.whereabouts(sensor_id, *at);
+        let Some(scope) = scope(place, reading.profile.as_deref(), reading.district.as_deref())
+        else {
+            return;
+        };
+        let (asset, installation) = if let Whereabouts::In(asset, installation) = place {
+            (Some(asset), installation)
+        } else {
+            (None, None)
+        };
+        let (thresholds, known) = (self.rules.thresholds(&scope), Known::of(&reading.metrics));
+        let (sensor, resets) = (sensors.change(sensor_id), self.resets(sensor_id));
+        if sensor.voice.note_reading(*at, source, known.gateway_id, &thresholds) {
+            sensor.note_district(scope.district);
+        }
+        let district = sensor.district.as_ref();
+        let outlet = &mut Outlet {
+            sensor_id,
+            district,
+            received_at: source.received_at,
+            episodes: self.episodes,
+        };
+
+        let sample = known.sample(reading, installation);
+        if sample != (Sample { at: *at, ..Sample::default() }) {
+            let depth_mm =
+                installation.and_then(|it| it.depth_mm).or(asset.and_then(|it| it.depth_mm));
+            let evidence = |kind| known.evidence(kind, sample);
+            sensor.track.record(
+                sample,
+                Limits::new(&thresholds, depth_mm),
+                &resets,
+                &evidence,
+                outlet,
+            );
+        }
+        sensor.battery.judge(*at, &known.charge, &thresholds, outlet);
+        if let Some(rssi_dbm) = known.rssi_dbm {
+            sensor.signal.get_or_insert_default().judge(*at, rssi_dbm, &thresholds, outlet);
+        }
+        if let Some(position) = reading.position {
+            let fence = Fence {
+                asset: asset.map(|it| (it.lon, it.lat)),
+                radius_m: thresholds.geofence_m,
+                area: &self.rules.area,
+            };
+            sensor.geofence.get_or_insert_default().judge(*at, position, &fence, outlet);
+        }
+    }
+
+    fn resets(&self, sensor_id: &str) -> Vec<Time> {
+        let installations =
+            self.register.device(sensor_id).into_iter().flat_map(|device| &device.installations);
+        let mut resets: Vec<_> = installations
+            .flat_map(|it| it.installed_at.iter().chain(&it.rezeroed_at))
+            .copied()
+            .collect();
+        resets.sort_unstable();
+        resets
+    }
+}
+
+/// `None` for a retired sensor. The asset's district comes before the topic's.
+fn scope<'a>(
+    place: Whereabouts<'a>,
+    profile: Option<&'a str>,
+    district: Option<&'a str>,
+) -> Option<Scope<'a>> {
+    match place {
+        Whereabouts::Retired => None,
+        Whereabouts::Unassigned => Some(Scope { profile, district, ..Scope::default() }),
+        Whereabouts::In(asset, installation) => Some(Scope {
+            profile,
+            district: asset.district.as_deref().or(district),
+            asset_id: Some(&asset.asset_id),
+            installation: installation.map(|it| &it.thresholds),
+        }),
+    }
+}
+
+impl Sensor {
+    fn note_district(&mut self, district: Option<&str>) {
+        if district.is_some() && self.district.as_deref() != district {
+            self.district = district.map(Text::from);
+        }
+    }
+
+    pub(crate) fn is_raised(&self) -> bool {
+        let latches =
+            self.signal.iter().map(|it| &it.weak).chain(self.geofence.iter().map(|it| &it.away));
+        self.track.is_raised()
+            || self.battery.is_raised()
+            || latches.into_iter().any(|latch| latch.is_raised())
+    }
+
+    pub(crate) fn clear_all(&mut self, outlet: &mut Outlet<'_>) {
+        let at = outlet.received_at;
+        self.track.clear_all(at, outlet);
+        self.battery.clear_all(at, outlet);
+        self.signal.iter_mut().for_each(|it| it.weak.clear(AlertKind::WeakSignal, at, outlet));
+        self.geofence.iter_mut().for_each(|it| it.away.clear(AlertKind::Geofence, at, outlet));
+    }
+}
+
+/// The metrics that rules know, whatever the letter case of their names.
+struct Known<'a> {
+    cover_open: Option<bool>,
+    tilt_deg: Option<f64>,
+    water_mm: Option<f64>,
+    distance_mm: Option<f64>,
+    rssi_dbm: Option<f64>,
+    gateway_id: Option<&'a Text>,
+    charge: Charge,
+}
+
+impl Known<'_> {
+    fn of(metrics: &Metrics) -> Known<'_> {
+        const NAMES: [&str; 10] = [
+            "cover_open",
+            "tilt_deg",
+            "water_mm",
+            "distance_mm",
+            "rssi_dbm",
+            "gateway_id",
+            "battery_v",
+            "battery_pct",
+            "battery_low",
+            "temp_c",
+        ];
+        let mut found = [None; NAMES.len()];
+        for (name, value) in metrics.iter() {
+            if let Some(index) = NAMES.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+                found[index] = Some(value);
+            }
+        }
+        let [
+            cover_open,
+            tilt_deg,
+            water_mm,
+            distance_mm,
+            rssi_dbm,
+            gateway_id,
+            volts,
+            percent,
+            says_low,
+            temp_c,
+        ] = found;
+        let number = |value: Option<&Value>| value?.as_f64().filter(|number| number.is_finite());
+        Known {
+            cover_open: cover_open.and_then(as_flag),
+            tilt_deg: number(tilt_deg),
+            water_mm: number(water_mm),
+            distance_mm: number(distance_mm),
+            rssi_dbm: number(rssi_dbm),
+            gateway_id: gateway_id
+                .and_then(|id| if let Value::Text(id) = id { Some(id) } else { None })
+                .filter(|id| id.len() <= 256),
+            charge: Charge {
+                // A device that is sending has more than no volts: that is a failed measurement.
+                volts: number(volts).filter(|volts| *volts > 0.0),
+                percent: number(percent).filter(|percent| (0.0..=100.0).contains(percent)),
+                says_low: says_low.and_then(as_flag),
+                temp_c: number(temp_c),
+            },
+        }
+    }
+
+    fn sample(&self, reading: &Reading, installation: Option<&Installation>) -> Sample {
+        let tilt = self.tilt_deg.map(|degrees| turn(0.0, degrees * 10.0).round() as i32);
+        // A sensor in a lifted cover looks at the street.
+        let is_lifted = self.cover_open == Some(true)
+            || tilt.is_some_and(|tilt| f64::from(tilt.abs()) > CERTAIN_TILT);
+        let from_distance =
+            installation.and_then(|it| it.height_mm).zip(self.distance_mm).filter(|_| !is_lifted);
+        let mm = self.water_mm.or(from_distance.map(|(height, distance)| height - distance));
+        let is_blind =
+            |name| reading.flags.get(name).is_some_and(|why| why.starts_with("blind_zone"));
+        let blind = || {
+            (!is_lifted && (is_blind("distance_mm") || is_blind("water_mm")))
+                .then_some(Level::Blind)
+        };
+        Sample {
+            at: reading.observed_at,
+            flag: self.cover_open,
+            tilt,
+            level: mm.map(|mm| Level::Mm(mm.round() as i32)).or_else(blind),
+        }
+    }
+
+    fn evidence(&self, kind: AlertKind, sample: Sample) -> Metrics {
+        match (kind, sample.level) {
+            (AlertKind::CoverTripped, _) => {
+                let mut evidence = numbers([("tilt_deg", self.tilt_deg)]);
+                evidence
+                    .extend(self.cover_open.map(|is_open| ("cover_open", Value::Bool(is_open))));
+                evidence
+            }
+            (_, Some(Level::Mm(mm))) => Metrics::from_iter([("water_mm", Value::Long(mm.into()))]),
+            (_, level) => Metrics::from_iter(level.map(|_| ("blind_zone", Value::Bool(true)))),
+        }
+    }
+}
+
+fn as_flag(value: &Value) -> Option<bool> {
+    match value {
+        Value::Bool(is_set) => Some(*is_set),
+        Value::Text(word) => match word.trim().to_ascii_lowercase().as_str() {
+            "true" | "open" | "opened" | "on" | "yes" => Some(true),
+            "false" | "closed" | "close" | "off" | "no" => Some(false),
+            _ => None,
+        },
+        number => number.as_f64().map(|number| number != 0.0),
+    }
+}
