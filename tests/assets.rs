@@ -127,8 +127,7 @@ fn populated() -> Site {
     }
     site.expect_readings(180);
     site.await_drained(180);
-    site.sql("INSERT INTO culvert.alerts (id, revision, kind, sensor_id, raised_at, reported_at, evidence)
-              SELECT gen_random_uuid(), 1, 'battery_low', sensor_id, observed_at, received_at, '{}' FROM culvert.latest");
+    site.expect("SELECT count(*) FROM gis.maintenance_due", "2");
     site
 }
 

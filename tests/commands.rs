@@ -76,7 +76,8 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[(&str, &str)], &str); 17] = [
+    let cases: [(&str, &[_], &str); 18] = [
+        ("database.retention = \"6m\"", &[], "a day or more"),
         ("mqtt.password = 48151623", &[], "invalid type: integer, expected a string"),
         (
             "database = 'postgresql://me:hunter2@host'",
@@ -113,7 +114,7 @@ fn a_wrong_setting_is_named_and_no_password_is() {
         ("gis.srid = 5703", &[], "EPSG:5703 is not"),
         ("[[routes]]\nfilter = \"a/#/b\"", &[], "culvert.toml:2: filter \"a/#/b\" may have # only"),
         ("[[routes]]\nfilter = \"a\"\nkafka_topics = [\"culvert.readings\"]", &[], "Culvert's own"),
-        ("alerts.cover.clear_deg = 20", &[], "at most raise_deg"),
+        ("alerts.thresholds.tilt_raise_deg = 200", &[], "from 1 to 180"),
     ];
     for (config, environment, expected) in cases {
         let output = run(config.as_bytes(), environment, "decode input", b"");

@@ -1,6 +1,7 @@
 //! The `culvert` binary against real servers. `make test` starts them.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod assets;
 mod burst;
 mod commands;
@@ -8,6 +9,7 @@ mod faults;
 mod formats;
 mod history;
 mod ingress;
+mod notifier;
 mod registry;
 mod scaling;
 mod sink;

@@ -2,22 +2,11 @@ use culvert_model::{Body, Event, Reading, Replace, Retract, Source, Time, Value,
 
 use crate::support::{Backfill, Setup, Site, output_of};
 
-const GROUP_TOOL: &str = "consumer.group.ConsumerGroupCommand";
-
-fn reset_offsets(site: &Site, group: &str) {
-    let group = site.topic(group);
-    site.kafka_tool(
-        GROUP_TOOL,
-        &format!("--group {group} --reset-offsets --all-topics --to-earliest --execute"),
-    );
-}
-
 #[test]
 fn kafkas_own_tool_shows_the_lag_and_replays_into_an_emptied_table() {
     let site = Site::new();
     let lag = || -> usize {
-        let table = site
-            .kafka_tool(GROUP_TOOL, &format!("--describe --group {}", site.topic("postgis-sink")));
+        let table = site.group_tool(&format!("--describe --group {}", site.topic("postgis-sink")));
         let rows = table.lines().filter(|row| row.contains(&site.topic("readings")));
         rows.map(|row| row.split_whitespace().nth(5).unwrap().parse::<usize>().unwrap()).sum()
     };
@@ -38,7 +27,7 @@ fn kafkas_own_tool_shows_the_lag_and_replays_into_an_emptied_table() {
     sink.terminate();
 
     site.sql("TRUNCATE culvert.observations, culvert.alerts");
-    reset_offsets(&site, "postgis-sink");
+    site.rewind("postgis-sink");
     let _sink = site.start("postgis-sink");
     Backfill::expect_whole(&site);
 }
@@ -66,7 +55,7 @@ fn messages_with_one_key_merge_and_the_later_wins_on_replay_too() {
 
     let before = site.row_versions();
     for group in ["normaliser", "alerts", "postgis-sink"] {
-        reset_offsets(&site, group);
+        site.rewind(group);
     }
     let culvert = site.run("all");
     site.await_drained(4);

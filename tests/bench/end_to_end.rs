@@ -25,7 +25,8 @@ struct Run {
 }
 
 pub(crate) fn run() {
-    let (bare, site) = (Site::new(), Site::new());
+    let (bare, mut site) = (Site::new(), Site::new());
+    site.set("ALERTS__TICK", "10s");
     let services = site.run_apart();
     let fleet = Fleet::new(COVERS, 1);
     // The first round warms Kafka's JVM, and is left out.

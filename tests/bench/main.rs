@@ -1,6 +1,7 @@
 //! `make bench`: measurements on the local stack. An argument picks benchmarks by name.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod city;
 mod end_to_end;
 mod formats;
@@ -13,8 +14,12 @@ mod usage;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const BENCHMARKS: [(&str, fn()); 3] =
-    [("end-to-end", end_to_end::run), ("formats", formats::run), ("city", city::run)];
+const BENCHMARKS: [(&str, fn()); 4] = [
+    ("end-to-end", end_to_end::run),
+    ("formats", formats::run),
+    ("alerts", alerts::run),
+    ("city", city::run),
+];
 
 fn main() {
     let wanted: Vec<_> =

@@ -103,6 +103,18 @@ impl Site {
         }
     }
 
+    pub(crate) fn group_tool(&self, arguments: &str) -> String {
+        self.kafka_tool("consumer.group.ConsumerGroupCommand", arguments)
+    }
+
+    /// Has a stopped service read its topics again from the start.
+    pub(crate) fn rewind(&self, group: &str) {
+        let group = self.topic(group);
+        self.group_tool(&format!(
+            "--group {group} --reset-offsets --all-topics --to-earliest --execute"
+        ));
+    }
+
     /// Runs one of Kafka's own command-line tools.
     pub(crate) fn kafka_tool(&self, class: &str, arguments: &str) -> String {
         output_of(

@@ -1,6 +1,7 @@
 //! Private servers, processes and names for one test or benchmark.
 
 mod backfill;
+mod crew;
 mod database;
 mod kafka;
 mod process;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub(crate) use backfill::Backfill;
+pub(crate) use crew::Crew;
 pub(crate) use process::{Process, culvert};
 pub(crate) use server::{Proxy, Server, splice};
 pub(crate) use site::{Setup, Site};

@@ -76,6 +76,8 @@ impl Site {
             _machine,
         };
         site.configure(setup.config);
+        // Ticks are records too, and most tests count records.
+        site.set("ALERTS__TICK", "24h");
         site.set("MQTT__URL", site.broker().url);
         site.set("KAFKA__BROKERS", site.kafka_brokers());
         site.set("KAFKA__PREFIX", site.name.clone());

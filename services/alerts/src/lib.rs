@@ -9,7 +9,8 @@ use culvert_runtime::Service;
 use culvert_runtime::kafka::{Outbox, Output};
 
 pub fn run(service: &Service) -> Result<(), Fault> {
-    let stages: Vec<(Service, fn(&Service) -> _)> =
+    type Run = fn(&Service) -> Result<(), Fault>;
+    let stages: Vec<(Service, Run)> =
         vec![(service.clone(), sensors::run), (service.part("districts"), districts::run)];
     service.side_by_side(stages, |(service, run)| run(&service));
     Ok(())

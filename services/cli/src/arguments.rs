@@ -27,22 +27,39 @@ pub(crate) fn past(text: &str) -> anyhow::Result<Time> {
 
 /// An instant in RFC 3339, a date or time in this machine's zone, or a [`duration`] ago.
 pub(crate) fn moment(text: &str) -> anyhow::Result<Time> {
+    moment_beside(clock::now(), Side::Before, text)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Before,
+    After,
+}
+
+/// A time of day is the nearest on that side of `anchor`, and a duration counts from it.
+pub(crate) fn moment_beside(anchor: Time, side: Side, text: &str) -> anyhow::Result<Time> {
     if let Ok(instant) = text.parse() {
         return Ok(instant);
     }
-    let (now, zone) = (clock::now(), TimeZone::system());
+    let zone = TimeZone::system();
     let local = match (text.parse::<DateTime>(), text.parse::<jiff::civil::Time>()) {
         (Ok(local), _) => local,
-        // The last time that the clock said so.
         (_, Ok(of_day)) if text.contains(':') => {
-            let today = zone.to_datetime(Timestamp::from_microsecond(now.0)?);
-            (if of_day <= today.time() { today.date() } else { today.date().yesterday()? })
-                .to_datetime(of_day)
+            let then = zone.to_datetime(Timestamp::from_microsecond(anchor.0)?);
+            let date = match (side, of_day <= then.time()) {
+                (Side::Before, false) => then.date().yesterday()?,
+                (Side::After, true) => then.date().tomorrow()?,
+                _ => then.date(),
+            };
+            date.to_datetime(of_day)
         }
         _ => {
-            return Ok(
-                now - duration(text).ok().context("write it as 2026-03-10T02:00Z, 02:00 or 4h")?
-            );
+            let distance =
+                duration(text).ok().context("write it as 2026-03-10T02:00Z, 02:00 or 4h")?;
+            return Ok(match side {
+                Side::Before => anchor - distance,
+                Side::After => anchor + distance,
+            });
         }
     };
     Ok(zone.to_timestamp(local)?.into())

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use culvert_model::{Fault, Text, Time};
+use culvert_rules::districts::FORGET_INGRESS_AFTER;
 use culvert_rules::silence::Report;
 use culvert_runtime::kafka::{self, Cluster, Follower};
 use culvert_runtime::telemetry::Health;
@@ -33,6 +34,9 @@ pub(crate) fn run(service: &Service) -> Result<(), Fault> {
                     .into_iter()
                     .for_each(|time| *time = report.at.max(*time));
             })?;
+            ticks.retain(|_, times| {
+                times.iter().any(|at| clock::now().since(*at) < FORGET_INGRESS_AFTER)
+            });
             let is_fresh = !ticks.is_empty()
                 && ticks.values().flatten().all(|at| clock::now().since(*at) < blind_after);
             let Some(ends) = earlier_ends.replace(cluster.ends(&readings)?).filter(|_| is_fresh)

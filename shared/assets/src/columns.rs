@@ -45,12 +45,21 @@ const GRID: [&[&str]; 2] = [
 const DEGREES: [&[&str]; 2] = [&["longitude", "lon", "lng", "long"], &["latitude", "lat"]];
 const WKT: &[&str] = &["wkt", "wktgeom", "geometry", "geom", "thegeom"];
 const NAME: &[&str] = &["name", "label", "description", "address"];
-const DISTRICT: &[&str] = &["district", "districtname", "zone"];
+const DISTRICT: &[&str] = &["district", "districtname"];
 const DEVICE: &[&str] = &["deviceid", "sensorid", "deveui", "deviceeui", "device", "sensor"];
-const INSTALLED_AT: &[&str] =
-    &["installedat", "installed", "installedon", "installdate", "installationdate"];
+const INSTALLED_AT: &[&str] = &[
+    "installedat",
+    "installed",
+    "installedon",
+    "installeddate",
+    "dateinstalled",
+    "installdate",
+    "installationdate",
+];
 const DEPTH: &[&str] = &["depth", "chamberdepth"];
-const HEIGHT: &[&str] = &["sensorheight", "height", "mountingheight"];
+const HEIGHT: &[&str] = &["sensorheight", "mountingheight"];
+/// In metres, a plain height is as likely the ground's.
+const HEIGHT_MM: &str = "heightmm";
 const LENGTHS: [(&str, f64); 4] = [("mm", 1.0), ("cm", 10.0), ("m", 1000.0), ("ft", 304.8)];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -197,7 +206,8 @@ impl Columns {
             device: columns.find(&names.device, DEVICE)?,
             installed_at: columns.find(&names.installed_at, INSTALLED_AT)?,
             depth: columns.length(&names.depth, DEPTH, names.length_unit_mm)?,
-            height: columns.length(&names.height, HEIGHT, names.length_unit_mm)?,
+            height: (columns.length(&names.height, HEIGHT, names.length_unit_mm)?)
+                .or_else(|| Some((columns.take(|column| column == HEIGHT_MM)?, 1.0))),
             name: columns.find(&names.name, NAME)?,
             thresholds: Thresholds::NAMES
                 .iter()
@@ -211,6 +221,35 @@ impl Columns {
                 && !header[*index].starts_with('$')
         };
         Ok(Columns { others: (0..header.len()).filter(is_other).collect(), ..named })
+    }
+
+    pub(crate) fn describe(&self, header: &[String]) -> String {
+        let (x, y) = match self.place {
+            Place::Pair(x, y) => (x, y),
+            Place::Wkt(point) => (point, point),
+        };
+        let [depth, height] =
+            [self.depth, self.height].map(|length| length.map(|(index, _)| index));
+        let roles = [
+            ("id", Some(self.id)),
+            ("x", Some(x)),
+            ("y", Some(y)),
+            ("name", self.name),
+            ("district", self.district),
+            ("device", self.device),
+            ("installed", self.installed_at),
+            ("depth", depth),
+            ("height", height),
+        ];
+        let taken = roles
+            .into_iter()
+            .filter_map(|(role, index)| Some(format!("{role} {:?}", header[index?])));
+        let kept = self.others.iter().map(|index| &header[*index]);
+        format!(
+            "{}; kept as attributes: {:?}",
+            Vec::from_iter(taken).join(", "),
+            Vec::from_iter(kept)
+        )
     }
 
     /// The columns whose numbers show which decimal mark the file uses.

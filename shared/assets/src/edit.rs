@@ -44,39 +44,63 @@ pub(crate) fn device(register: &Register, sensor_id: &str) -> Device {
 }
 
 /// Puts the device in an asset from `at`, or from the beginning, until its next installation.
-pub(crate) fn place<'d>(
-    device: &'d mut Device,
+/// Where it was there already, a new calibration holds from `at`.
+pub(crate) fn place(
+    register: &Register,
+    device: &mut Device,
     asset_id: &str,
     at: Option<Time>,
-) -> &'d mut Installation {
+    calibration: &Calibration,
+) -> Result<(), String> {
     let installations = &mut device.installations;
     let index = installations.partition_point(|it| it.installed_at <= at);
-    let mut removed_at = installations.get(index).and_then(|next| next.installed_at);
     let current = index
         .checked_sub(1)
         .filter(|current| installations[*current].covers(at.unwrap_or(Time::MIN)));
-    if let Some(current) = current {
-        if installations[current].asset_id == asset_id {
-            return &mut installations[current];
-        }
-        removed_at = std::mem::replace(&mut installations[current].removed_at, at);
+    let removed_at = match current {
+        Some(current) => installations[current].removed_at,
+        None => installations.get(index).and_then(|next| next.installed_at),
+    };
+    // Its own next stay there, or else a list's row without a device, says how it is mounted.
+    let stay = current.map(|current| &installations[current]).filter(|it| it.asset_id == asset_id);
+    let next = installations.get(index).filter(|next| next.installed_at == removed_at);
+    let listed = register.device(asset_id).and_then(|own| own.installations.first());
+    let model = [stay, next, listed].into_iter().flatten().find(|it| it.asset_id == asset_id);
+    let mut new = model
+        .cloned()
+        .unwrap_or_else(|| Installation { asset_id: asset_id.into(), ..Installation::default() });
+    calibration.apply(&mut new)?;
+    let is_unchanged = stay == Some(&new);
+    if let Some(since) = new.installed_at.filter(|since| is_unchanged && Some(*since) != at) {
+        return Err(format!(
+            "it has been in {asset_id} since {since}; to correct that, first move it back or retire it at that time"
+        ));
     }
-    // Two moves at one time are a correction.
-    let replaced = current.filter(|current| installations[*current].installed_at == at);
-    let start = replaced.unwrap_or(index);
+    new.rezeroed_at.retain(|time| stay.is_some() && Some(*time) >= at);
+    // Two moves at one time are a correction, and so is a date for a stay that had none.
+
+    let replaced =
+        current.filter(|current| is_unchanged || installations[*current].installed_at == at);
+    if let Some(current) = current {
+        installations[current].removed_at = at;
+        installations[current].rezeroed_at.retain(|time| Some(*time) < at);
+    }
     installations.splice(
-        start..index,
-        [Installation {
-            asset_id: asset_id.into(),
-            installed_at: at,
-            removed_at,
-            ..Installation::default()
-        }],
+        replaced.unwrap_or(index)..index,
+        [Installation { installed_at: at, removed_at, ..new }],
     );
-    &mut installations[start]
+    Ok(())
 }
 
-/// Without a time, a first installation takes in every reading so far, and a later one begins `now`.
+pub(crate) fn check_in_use(asset: &Asset, at: Time) -> Result<(), String> {
+    match asset.retired_at.filter(|retired_at| *retired_at <= at) {
+        Some(retired_at) => Err(format!("{} was retired at {retired_at}", asset.asset_id)),
+        None => Ok(()),
+    }
+}
+
+/// Without a time, a first installation takes in every reading so far, a move begins `now`, and a
+/// calibration corrects the whole of the present stay.
 pub fn install(
     register: &Register,
     sensor_id: &str,
@@ -89,14 +113,15 @@ pub fn install(
     let asset = register
         .asset(asset_id)
         .ok_or_else(|| format!("there is no asset {asset_id:?}; import it first"))?;
-    if let Some(retired_at) = asset.retired_at.filter(|retired_at| *retired_at <= at.unwrap_or(now))
-    {
-        return Err(format!("{asset_id} was retired at {retired_at}"));
-    }
+    check_in_use(asset, at.unwrap_or(now))?;
     let mut device = device(register, sensor_id);
-    let at = at.or((!device.installations.is_empty()).then_some(now));
-    calibration.apply(place(&mut device, asset_id, at))?;
-    Ok(vec![Entry::Device(device)])
+    let at = at.or(match device.installations.iter().find(|it| it.covers(now)) {
+        Some(stay) if stay.asset_id == asset_id => stay.installed_at,
+        _ => (!device.installations.is_empty()).then_some(now),
+    });
+    place(register, &mut device, asset_id, at, calibration)?;
+    let is_new = register.device(sensor_id) != Some(&device);
+    Ok(Vec::from_iter(is_new.then_some(Entry::Device(device))))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -120,7 +145,7 @@ pub fn retire(
     let index = device
         .installations
         .iter()
-        .position(|it| it.covers(at) || it.removed_at == Some(at))
+        .rposition(|it| it.covers(at) || it.removed_at == Some(at))
         .ok_or_else(|| nowhere(id, at))?;
     if device.installations[index].installed_at == Some(at) {
         device.installations.remove(index);
@@ -128,6 +153,14 @@ pub fn retire(
         device.installations[index].removed_at = Some(at);
     }
     Ok(vec![Entry::Device(device)])
+}
+
+pub fn restore(register: &Register, asset_id: &str) -> Result<Vec<Entry>, String> {
+    let asset = register
+        .asset(asset_id)
+        .filter(|asset| asset.retired_at.is_some())
+        .ok_or_else(|| format!("there is no retired asset {asset_id:?}"))?;
+    Ok(vec![Entry::Asset(Asset { retired_at: None, ..asset.clone() })])
 }
 
 /// For a device, or for every device in an asset.

@@ -27,6 +27,8 @@ pub struct Import {
 
 pub struct Plan {
     pub crs: Epsg,
+    /// Which column was taken for what.
+    pub columns: String,
     /// Assets first, each in the order of the rows.
     pub changes: Vec<Entry>,
     pub unchanged_assets: usize,
@@ -63,7 +65,11 @@ impl Import {
         let numbers = sheet.rows.iter().flat_map(|(_, cells)| {
             numeric.iter().filter_map(|index| Some(cells.get(*index)?.as_str()))
         });
-        let locale = if sheet.is_localised { Locale::of(numbers) } else { Locale::PLAIN };
+        let locale = if sheet.separator.is_some() {
+            Locale::of(numbers, sheet.separator)
+        } else {
+            Locale::PLAIN
+        };
         let rows: Vec<_> = (sheet.rows.iter())
             .map(|(number, cells)| {
                 (
@@ -83,6 +89,11 @@ impl Import {
             register,
             projector,
             centres,
+            now: self.now,
+            spellings: register
+                .assets()
+                .map(|asset| (device_id(&asset.asset_id), asset.asset_id.clone()))
+                .collect(),
             assets: Rows::default(),
             devices: Rows::default(),
         };
@@ -109,7 +120,13 @@ impl Import {
                 .filter(|device| register.device(&device.device_id) != Some(device))
                 .map(Entry::Device),
         );
-        Ok(Plan { crs, changes, unchanged_assets, refusals })
+        Ok(Plan {
+            crs,
+            columns: columns.describe(&sheet.header),
+            changes,
+            unchanged_assets,
+            refusals,
+        })
     }
 }
 
@@ -118,6 +135,9 @@ struct Planner<'a> {
     projector: &'a mut Projector,
     /// Of the assets that are registered, and of those in the sheet.
     centres: [Option<(f64, f64)>; 2],
+    now: Time,
+    /// Asset ids by the device of that name, which can be in only one of them.
+    spellings: HashMap<Text, Text>,
     assets: Rows<Asset>,
     devices: Rows<Device>,
 }
@@ -153,6 +173,11 @@ impl Planner<'_> {
                 "in EPSG:{} it is {off:.0} m from its own longitude and latitude",
                 row.point.epsg
             ));
+        }
+        let spelling =
+            self.spellings.entry(device_id(&row.asset_id)).or_insert_with(|| row.asset_id.clone());
+        if *spelling != row.asset_id {
+            return Err(format!("{:?} is the DevEUI {spelling:?} spelt another way", row.asset_id));
         }
         let known = self.register.asset(&row.asset_id);
         let mut attributes = known.map(|known| known.attributes.clone()).unwrap_or_default();
@@ -192,17 +217,26 @@ impl Planner<'_> {
         let mut device = edit::device(self.register, sensor_id);
         // An old list, imported again, undoes no move.
         let earlier = device.installations.iter().rposition(|it| it.asset_id == row.asset_id);
-        let installation = match (row.installed_at, earlier, device.installations.last()) {
-            (None, Some(earlier), _) => &mut device.installations[earlier],
+        match (row.installed_at, earlier, device.installations.last()) {
+            (None, Some(earlier), _) => {
+                row.calibration.apply(&mut device.installations[earlier])?
+            }
             (None, None, Some(last)) => {
                 return Err(format!(
                     "device {sensor_id:?} was in {}; give the time of its move in installed_at",
                     last.asset_id
                 ));
             }
-            (at, ..) => edit::place(&mut device, &row.asset_id, at),
-        };
-        row.calibration.apply(installation)?;
+            (at, ..) => {
+                if let Some(asset) =
+                    self.register.asset(&row.asset_id).filter(|_| earlier.is_none())
+                {
+                    edit::check_in_use(asset, at.unwrap_or(self.now))?;
+                }
+                edit::place(self.register, &mut device, &row.asset_id, at, &row.calibration)
+                    .map_err(|why| format!("device {sensor_id:?}: {why}"))?;
+            }
+        }
         self.devices.push(id, number, device);
         Ok(())
     }

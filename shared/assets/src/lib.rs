@@ -8,6 +8,6 @@ mod row;
 mod sheet;
 
 pub use columns::ColumnNames;
-pub use edit::{Calibration, Target, install, retire, rezero};
+pub use edit::{Calibration, Target, install, restore, retire, rezero};
 pub use import::{Import, Plan, Refusal};
 pub use sheet::Sheet;

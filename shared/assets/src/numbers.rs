@@ -33,7 +33,7 @@ fn mark(text: &str) -> Mark {
 impl Locale {
     pub(crate) const PLAIN: Locale = Locale { decimal_mark: Some('.') };
 
-    pub(crate) fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Locale {
+    pub(crate) fn of<'a>(cells: impl Iterator<Item = &'a str>, separator: Option<u8>) -> Locale {
         let (mut has_point, mut has_comma, mut has_doubtful_comma) = (false, false, false);
         for cell in cells {
             match mark(cell) {
@@ -46,7 +46,8 @@ impl Locale {
         let decimal_mark = match (has_point, has_comma) {
             (false, true) => Some(','),
             (true, false) => Some('.'),
-            (false, false) if !has_doubtful_comma => Some('.'),
+            // Semicolons separate where the comma is the decimal mark.
+            (false, false) if !has_doubtful_comma && separator != Some(b';') => Some('.'),
             _ => None,
         };
         Locale { decimal_mark }

@@ -48,6 +48,12 @@ impl Cells<'_> {
             return Err(format!("it holds a NUL, or over {ATTRIBUTE_BYTES} bytes"));
         }
         let (x, y) = self.place(columns.place)?.ok_or("it has no point")?;
+        if let Place::Wkt(index) = columns.place
+            && let Some((own, _)) = self.text(index).and_then(|wkt| wkt.split_once(';'))
+            && !own.replace(' ', "").eq_ignore_ascii_case(&format!("SRID={epsg}"))
+        {
+            return Err(format!("its point says {own:.20}, but it is read as EPSG:{epsg}"));
+        }
         let time = |text| {
             culvert_decode::parse_time(
                 text,

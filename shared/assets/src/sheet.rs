@@ -22,8 +22,8 @@ pub struct Sheet {
     pub(crate) rows: Vec<(u64, Vec<String>)>,
     /// What the source says of itself.
     pub(crate) crs: Option<Epsg>,
-    /// Only a spreadsheet writes numbers by its owner's locale.
-    pub(crate) is_localised: bool,
+    /// Of CSV, which alone has numbers in its owner's locale.
+    pub(crate) separator: Option<u8>,
 }
 
 impl Sheet {
@@ -77,7 +77,18 @@ impl Sheet {
                     rows.retain(|(_, cells)| {
                         cells.iter().any(|cell| !cell.is_empty()) && *cells != header
                     });
-                    return Ok(Sheet { header, rows, crs: None, is_localised: true });
+                    let is_row = |line: &str| {
+                        line.split(char::from(delimiter)).count() >= header.len().max(3)
+                    };
+                    let holds_rows = |cell: &String| cell.lines().skip(1).any(is_row);
+                    if let Some((line, _)) =
+                        rows.iter().find(|(_, cells)| cells.iter().any(holds_rows))
+                    {
+                        return Err(format!(
+                            "a quote in row {line} is not closed, and takes in the rows below"
+                        ));
+                    }
+                    return Ok(Sheet { header, rows, crs: None, separator: Some(delimiter) });
                 }
                 if header.len() > widest.len() {
                     widest = header;
@@ -122,12 +133,12 @@ impl Sheet {
         }
         let mut header = vec![String::new(); places.len()];
         places.into_iter().for_each(|(name, place)| header[place] = name);
-        Sheet { header, rows, crs, is_localised: false }
+        Sheet { header, rows, crs, separator: None }
     }
 
     /// GeoJSON that names no CRS is in WGS 84, by its standard.
     pub(crate) fn default_crs(&self) -> Option<Epsg> {
-        self.crs.or((!self.is_localised).then_some(Epsg(Point::WGS84)))
+        self.crs.or(self.separator.is_none().then_some(Epsg(Point::WGS84)))
     }
 }
 

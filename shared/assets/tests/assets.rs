@@ -1,10 +1,10 @@
 #![allow(clippy::unwrap_used)]
 
 use culvert_assets::{
-    Calibration, ColumnNames, Import, Plan, Sheet, Target, install, retire, rezero,
+    Calibration, ColumnNames, Import, Plan, Sheet, Target, install, restore, retire, rezero,
 };
 use culvert_decode::{Epsg, Projector};
-use culvert_model::{Entry, Register, Registration, Time, Whereabouts};
+use culvert_model::{Entry, Installation, Register, Registration, Time, Whereabouts};
 use jiff::tz::TimeZone;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -141,6 +141,21 @@ fn nothing_is_guessed() {
         refusal("id,x,y,tilt_raise_deg\nA,586712,6135376,500", Some(25832))
             .contains("must be from 1 to 180")
     );
+    for (text, why) in [
+        ("id;x;y;height_mm\nA;586712;6135376;1.850", "a decimal or a thousands mark"),
+        ("id,x,y,name\nA,586712,6135376,\"Main st\nB,586713,6135377,Side st", "quote in row 2"),
+        ("id,wkt\nA,SRID=25833;POINT(586712 6135376)", "says SRID=25833"),
+        (
+            "id,x,y\n70B3D57ED00000AA,586712,6135376\n70b3d57ed00000aa,586713,6135377",
+            "spelt another way",
+        ),
+    ] {
+        assert!(refusal(text, Some(25832)).contains(why), "{text}");
+    }
+    assert_eq!(
+        plan(&none, "id,x,y,zone,Height (m)\nA,586712,6135376,32N,23.41").columns,
+        r#"id "id", x "x", y "y"; kept as attributes: ["zone", "Height (m)"]"#
+    );
     let in_another = r#"{"type":"Feature","id":1,"crs":{"properties":{"name":"EPSG:27700"}}}"#;
     assert!(refusal(in_another, Some(25832)).contains("the source says EPSG:27700"));
 
@@ -202,9 +217,47 @@ fn a_sensor_with_an_assets_id_is_in_it_until_it_is_moved_or_retired() {
             .contains("no asset")
     );
     assert!(change(&|it| rezero(it, "stranger", NOW)).is_err());
+    assert!(
+        plan(&register, "id,x,y,device\nØ-1,586712,6135376,new").refusals[0]
+            .why
+            .contains("was retired")
+    );
     assert_eq!([9, 10, 20].map(|at| place_of(&register, "007", at)), ["007", "Ø-1", "retired"]);
     assert_eq!([29, 30].map(|at| place_of(&register, "Ø-1", at)), ["Ø-1", "retired"]);
     assert_eq!(register.device("007").unwrap().installations[1].rezeroed_at, [Time(15)]);
+    let changes = restore(&register, "Ø-1").unwrap();
+    apply(&mut register, changes);
+    assert_eq!(place_of(&register, "Ø-1", 30), "Ø-1");
+}
+
+#[test]
+fn a_calibration_holds_from_its_time_and_a_date_can_be_corrected() {
+    let mut register = imported("id,x,y,height_mm\nA,586700,6135300,1850\nB,586710,6135310,");
+    let mut moved = |asset_id, at: Option<i64>, height_mm| {
+        let calibration = Calibration { height_mm, ..Calibration::default() };
+        let changes = install(&register, "D", asset_id, at.map(Time), NOW, &calibration)?;
+        apply(&mut register, changes);
+        let stays = register.device("D").unwrap().installations.iter();
+        let stay = |it: &Installation| {
+            format!(
+                "{} {} {}",
+                it.asset_id,
+                it.installed_at.map_or(-1, |at| at.0),
+                it.height_mm.unwrap_or(0.0)
+            )
+        };
+        Ok::<_, String>(Vec::from_iter(stays.map(stay)).join(", "))
+    };
+    assert_eq!(moved("A", None, None).unwrap(), "A -1 1850");
+    assert_eq!(moved("A", Some(5), None).unwrap(), "A 5 1850");
+    assert_eq!(moved("A", Some(10), Some(1600.0)).unwrap(), "A 5 1850, A 10 1600");
+    assert_eq!(moved("A", None, Some(1610.0)).unwrap(), "A 5 1850, A 10 1610");
+    moved("B", Some(20), Some(900.0)).unwrap();
+    assert!(moved("B", Some(26), None).unwrap_err().contains("first move it back"));
+    assert_eq!(moved("B", Some(18), None).unwrap(), "A 5 1850, A 10 1610, B 18 900, B 20 900");
+    let changes = retire(&register, "D", Target::Device, Time(20)).unwrap();
+    apply(&mut register, changes);
+    assert_eq!([19, 20].map(|at| place_of(&register, "D", at)), ["B", "retired"]);
 }
 
 proptest! {
@@ -215,8 +268,8 @@ proptest! {
         let mut register = imported(CLEAN);
         for (at, asset_id) in moves {
             let before = place_of(&register, "D", at - 1);
-            let changes = install(&register, "D", asset_id, Some(Time(at)), NOW, &Calibration::default()).unwrap();
-            apply(&mut register, changes);
+            let moved = install(&register, "D", asset_id, Some(Time(at)), NOW, &Calibration::default());
+            apply(&mut register, moved.unwrap_or_default());
             prop_assert_eq!([at - 1, at].map(|at| place_of(&register, "D", at)), [before, asset_id.to_owned()]);
             let installations = &register.device("D").unwrap().installations;
             prop_assert!(installations.windows(2).all(|pair| pair[0].installed_at < pair[0].removed_at && pair[0].removed_at == pair[1].installed_at));

@@ -15,7 +15,7 @@ const FEWEST: i64 = 5;
 const SHARE: f64 = 0.3;
 
 /// An ingress that stays away this long has been taken out.
-const FORGET_INGRESS_AFTER: Duration = Duration::from_hours(7 * 24);
+pub const FORGET_INGRESS_AFTER: Duration = Duration::from_hours(7 * 24);
 
 /// No sensor has an empty id.
 const BOARD: &str = "";

@@ -118,11 +118,13 @@ impl Watch<'_> {
 
     fn resets(&self, sensor_id: &str) -> Vec<Time> {
         let installations =
-            self.register.device(sensor_id).into_iter().flat_map(|device| &device.installations);
-        let mut resets: Vec<_> = installations
-            .flat_map(|it| it.installed_at.iter().chain(&it.rezeroed_at))
-            .copied()
-            .collect();
+            self.register.device(sensor_id).map_or(&[][..], |device| &device.installations);
+        // A recalibration goes on with the same stay.
+        let stays = installations
+            .chunk_by(|a, b| a.asset_id == b.asset_id && a.removed_at == b.installed_at);
+        let rezeroed = installations.iter().flat_map(|it| it.rezeroed_at.iter().copied());
+        let mut resets: Vec<_> =
+            stays.filter_map(|stay| stay[0].installed_at).chain(rezeroed).collect();
         resets.sort_unstable();
         resets
     }

@@ -61,14 +61,18 @@ LATERAL (
       AND jsonb_typeof(m.value) = 'number'
     GROUP BY m.key) s;
 
+-- A cast refuses what is too near zero for a double.
+CREATE FUNCTION culvert.mean(sum numeric, count numeric) RETURNS double precision IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN abs(sum) < 1e-290 THEN 0 ELSE (sum / count)::double precision END;
+
 CREATE VIEW culvert.hourly AS
 SELECT sensor_id, hour, metric, min::double precision, max::double precision,
-       (sum / count)::double precision AS mean, count
+       culvert.mean(sum, count) AS mean, count
 FROM culvert.hourly_sums;
 
 CREATE VIEW culvert.daily AS
 SELECT sensor_id, date_trunc('day', hour, 'UTC') AS day, metric, min(min)::double precision,
-       max(max)::double precision, (sum(sum) / sum(count))::double precision AS mean, sum(count)::bigint AS count
+       max(max)::double precision, culvert.mean(sum(sum), sum(count)) AS mean, sum(count)::bigint AS count
 FROM culvert.hourly_sums GROUP BY 1, 2, 3;
 
 CREATE FUNCTION culvert.buckets(sensor_id text, width interval, since timestamptz, until timestamptz)

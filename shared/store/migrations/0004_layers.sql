@@ -113,7 +113,9 @@ LEFT JOIN LATERAL (
            bool_or(e.kind = 'sensor_silent') AS has_silence,
            bool_or(e.counts AND (e.is_of_device OR e.kind IN ('cover_tripped', 'water_high'))) AS needs_attention
     FROM (
-        SELECT device_id, installed_at, removed_at, height_mm, depth_mm, is_implicit,
+        SELECT device_id, installed_at, removed_at, height_mm, depth_mm,
+               -- A device with the asset's own id may be no more than a place for its calibration.
+               is_implicit OR device_id = culvert.device_id(asset_id) AS is_implicit,
                installed_at <= now() AND now() < removed_at AS is_current,
                culvert.microseconds(installed_at) AS since,
                now() - CASE WHEN jsonb_typeof(thresholds -> 'interval_s') = 'number'
@@ -227,7 +229,7 @@ CREATE VIEW gis.hourly_values AS
 SELECT culvert.feature_id(l.sensor_id || E'\n' || m.key, greatest(h.hour, p.installed_at)) AS id,
        p.asset_id COLLATE "default" AS asset_id, p.district, l.sensor_id COLLATE "default" AS sensor_id,
        h.hour, m.key AS metric, (m.value -> 0)::double precision AS min, (m.value -> 1)::double precision AS max,
-       ((m.value -> 2)::numeric / (m.value -> 3)::numeric)::double precision AS mean, (m.value -> 3)::integer AS count,
+       culvert.mean((m.value -> 2)::numeric, (m.value -> 3)::numeric) AS mean, (m.value -> 3)::integer AS count,
        p.lat AS latitude, p.lon AS longitude, p.geom
 FROM culvert.placements p
 JOIN culvert.latest l ON l.device_id = p.device_id

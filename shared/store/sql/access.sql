@@ -19,7 +19,7 @@ DO $$
 DECLARE
     -- What the layers call, in case this database takes EXECUTE away from PUBLIC.
     helpers constant text := 'culvert.device_id, culvert.number, culvert.flag, culvert.microseconds, '
-                             'culvert.water_mm, culvert.feature_id, culvert.is_active, culvert.dated';
+                             'culvert.water_mm, culvert.feature_id, culvert.is_active, culvert.dated, culvert.mean';
     roles constant name[] := ARRAY(SELECT rolname FROM pg_roles WHERE rolname LIKE 'culvert%');
     relation record;
 BEGIN

@@ -161,6 +161,16 @@ impl Database {
             .or_wait_for(DATABASE)
     }
 
+    /// Those of assets, and those that topics have named.
+    pub async fn districts(&self) -> Result<Vec<String>, Fault> {
+        let sql = "SELECT array_remove(ARRAY(SELECT district FROM culvert.assets UNION SELECT district FROM culvert.latest), NULL)";
+        self.client
+            .query_typed_one(sql, &[])
+            .await
+            .and_then(|row| row.try_get(0))
+            .or_wait_for(DATABASE)
+    }
+
     /// A table or view as GeoJSON features in its own CRS, and that CRS's code, or 0.
     pub async fn features(
         &self,

@@ -89,9 +89,12 @@ impl Database {
                 (silent_after.as_secs_f64(), retention.map(|kept| kept.as_secs_f64()));
             let sql = "UPDATE culvert.housekeeping SET silent_after = make_interval(secs => $1) WHERE silent_after <> make_interval(secs => $1)";
             self.client.execute_typed(sql, &[(&silent_after, Type::FLOAT8)]).await?;
+            // A reader can hold up the drop, which must not hold up the rollups.
+            if self.client.query_typed_one("SELECT culvert.settle_hour()", &[]).await?.try_get(0)? {
+                return Ok(true);
+            }
             let sql = "SELECT culvert.drop_history(make_interval(secs => $1)) WHERE $1 IS NOT NULL";
-            self.client.execute_typed(sql, &[(&retention, Type::FLOAT8)]).await?;
-            self.client.query_typed_one("SELECT culvert.settle_hour()", &[]).await?.try_get(0)
+            self.client.execute_typed(sql, &[(&retention, Type::FLOAT8)]).await.map(|_| false)
         };
         step.await.or_wait_for(DATABASE)
     }

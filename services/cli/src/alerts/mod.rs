@@ -71,9 +71,9 @@ enum Command {
         from: Option<Time>,
         #[arg(long = "for", required_unless_present = "until", value_parser = arguments::duration, value_name = "DURATION")]
         duration: Option<Duration>,
-        /// A date and time
-        #[arg(long, conflicts_with = "duration", value_parser = arguments::moment)]
-        until: Option<Time>,
+        /// A date and time, or the next such time of day
+        #[arg(long, conflicts_with = "duration")]
+        until: Option<String>,
         #[command(flatten)]
         signature: Signature,
     },
@@ -145,7 +145,11 @@ pub(crate) fn execute(
         }
         Command::Maintenance { asset, district, from, duration, until, signature } => {
             let starts_at = from.unwrap_or_else(clock::now);
-            let ends_at = until.unwrap_or(starts_at + duration.unwrap_or_default());
+            let ends_at = match until {
+                Some(until) => arguments::moment_beside(starts_at, arguments::Side::After, &until)?,
+                None => starts_at + duration.unwrap_or_default(),
+            };
+            let district = district.map(|name| known_district(service, &name)).transpose()?;
             ensure!(starts_at < ends_at, "the window would end at {ends_at}, before it begins");
             let (asset_id, district) = (asset.map(Into::into), district.map(Into::into));
             vec![Action {
@@ -158,6 +162,15 @@ pub(crate) fn execute(
         }
     };
     take(service, actions, json)
+}
+
+/// As it is stored. A window for a misspelt one would mute nothing.
+fn known_district(service: &Service, name: &str) -> anyhow::Result<String> {
+    let url = service.config.database_url()?;
+    let known = service.block_on(async { Database::connect(url).await?.districts().await })?;
+    let alike = known.iter().find(|it| it.to_lowercase() == name.to_lowercase());
+    let found = known.iter().find(|it| *it == name).or(alike).cloned();
+    found.with_context(|| format!("there is no district {name:?}; there are {known:?}"))
 }
 
 fn take(service: &Service, actions: Vec<Action>, json: bool) -> anyhow::Result<()> {

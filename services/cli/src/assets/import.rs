@@ -133,6 +133,9 @@ pub(super) fn plan(
         now: clock::now(),
     };
     let plan = import.plan(sheet, register, &mut projector).map_err(|why| anyhow!(why))?;
+    if !json {
+        output::lines([plain(&format!("Columns: {}", plan.columns))])?;
+    }
     if !plan.refusals.is_empty() {
         if json {
             output::lines(

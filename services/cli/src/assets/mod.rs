@@ -61,6 +61,8 @@ enum Command {
         #[arg(long, value_parser = arguments::past)]
         at: Option<Time>,
     },
+    /// Undo the retirement of an asset
+    Restore { asset: String },
     /// Learn the resting angle anew, for a device or all in an asset
     Rezero {
         id: String,
@@ -111,6 +113,7 @@ pub(crate) fn execute(
             if device { Target::Device } else { Target::Either },
             at.unwrap_or(now),
         ),
+        Command::Restore { asset } => culvert_assets::restore(&register, &asset),
         Command::Rezero { id, at } => culvert_assets::rezero(&register, &id, at.unwrap_or(now)),
         Command::List | Command::Unassigned => {
             return output::lines(diff::listing(&register, json));

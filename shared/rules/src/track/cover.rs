@@ -45,16 +45,9 @@ impl Machine for Cover {
 
     fn step(&mut self, sample: &Sample, limits: &Limits, reset_at: Option<Time>) {
         if reset_at != self.reset_at {
-            if !self.is_flagged {
-                Run::close(&mut self.run, reset_at.unwrap_or(sample.at));
-            }
-            *self = Cover {
-                reset_at,
-                is_flagged: self.is_flagged,
-                run_had_flag: true,
-                run: self.run,
-                ..Cover::default()
-            };
+            // Whoever moved or rezeroed the device has seen to the cover that it was in.
+            Run::close(&mut self.run, reset_at.unwrap_or(sample.at));
+            *self = Cover { reset_at, run_had_flag: true, run: self.run, ..Cover::default() };
         }
         let off_rest = sample.tilt.map(|tilt| self.off_rest(tilt.into(), sample, limits));
         let was_open = self.is_flagged || self.is_tilted;

@@ -124,8 +124,8 @@ impl Track {
                     self.rising.append(&sample, &terms),
                 ];
             }
-        } else if !(Some(sample.at) > self.cover.since() && insert(&mut self.ring, sample))
-            && !is_reset
+        } else if !(Some(sample.at) > self.cover.since() && insert(&mut self.ring, sample)
+            || is_reset)
         {
             return;
         }

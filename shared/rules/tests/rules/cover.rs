@@ -116,6 +116,19 @@ fn a_rezero_in_the_past_withdraws_the_alarm_of_a_reseated_cover() {
 }
 
 #[test]
+fn a_move_ends_the_old_covers_episode_and_the_new_one_has_its_own() {
+    let mut city = City::default();
+    city.report("cover_open", [(0, 1.0), (600, 1.0)]);
+    city.install(
+        "A",
+        None,
+        Installation { installed_at: Some(at(300)), ..Installation::default() },
+    );
+    city.report("cover_open", [(900, 1.0)]);
+    assert_eq!(city.intervals(TRIPPED), [(0, Some(300)), (600, None)]);
+}
+
+#[test]
 fn the_narrowest_scope_sets_a_threshold_and_a_change_rewrites_no_past() {
     let settings = "thresholds.tilt_raise_deg = 20\nprofiles.p.tilt_raise_deg = 25\ndistricts.north.tilt_raise_deg = 30\nassets.a.tilt_raise_deg = 35";
     let own = Installation {

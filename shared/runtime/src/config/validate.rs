@@ -1,8 +1,10 @@
 //! What a setting's type alone cannot rule out.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use culvert_decode::{Decoder, Projector, Route};
+use culvert_model::Period;
 
 use super::{Broker, Config, Kafka};
 use crate::mqtt::Address;
@@ -24,6 +26,14 @@ fn require(holds: bool, why: impl Into<String>) -> Result<(), String> {
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         self.kafka.validate()?;
+        let is_long = |kept: Period| kept.0 >= Duration::from_hours(24);
+        at(
+            "database.retention",
+            require(
+                self.database.retention.is_none_or(is_long),
+                "it is a day or more, as in 180d; `m` is minutes",
+            ),
+        )?;
         at("gis.srid", Projector::new(self.gis.srid.0))?;
         at("alerts", self.alerts.validate(|name| self.profiles.contains_key(name)))?;
         at(
