@@ -96,7 +96,7 @@ fn a_late_trip_is_listed_until_acknowledged_and_a_backtest_writes_nothing() {
 #[test]
 fn a_flat_battery_is_on_the_work_list_until_its_sensor_is_retired() {
     let site = Site::new();
-    let _culvert = site.run("all");
+    let culvert = site.run("all");
     site.import("id,x,y\nMH-1,565000,5934000\n", "");
     site.report(
         "MH-1",
@@ -108,8 +108,12 @@ fn a_flat_battery_is_on_the_work_list_until_its_sensor_is_retired() {
     );
 
     site.command("assets retire MH-1 --at 1h");
+    assert_eq!(site.sql("SELECT count(*) FROM gis.maintenance_due"), "0");
+    // A running service learns of it within a moment, and one that starts, before any reading.
+    culvert.terminate();
+    let _culvert = site.run("all");
     site.report("MH-1", [r#"{"cover_open":true}"#]);
     site.await_drained(13);
-    assert_eq!(site.sql("SELECT count(*) FROM gis.maintenance_due"), "0");
+
     assert_eq!(site.sql("SELECT kind FROM culvert.alerts"), "battery_low");
 }

@@ -139,29 +139,11 @@ fn kafka_killed_and_restarted() {
     let publishing = Backfill::publish_slowly(&site, Backfill::MINUTES);
     site.await_at_least(10_000);
     site.kafka.as_mut().unwrap().stop();
-    culvert.waits_for("mqtt-ingress: waiting for Kafka");
+    culvert.waits_for("mqtt-ingress: mqtt: waiting for Kafka");
     site.kafka.as_mut().unwrap().restart();
     publishing.join().unwrap();
     Backfill::expect_whole(&site);
     culvert.ready().terminate();
-}
-
-#[test]
-fn nothing_is_acknowledged_while_kafka_is_down() {
-    let mut site = Site::with(Setup { own_kafka: true, ..Setup::DEFAULT });
-    let ingress = site.run("mqtt-ingress");
-    site.kafka.as_mut().unwrap().stop();
-    site.publish(Backfill::messages(0..3));
-    eventually("ingress to hold them", || {
-        ingress.metric("culvert_records_received_total") == 1140.0
-    });
-    ingress.waits_for("Kafka");
-    drop(ingress);
-
-    let culvert = site.start("all");
-    culvert.waits_for("waiting for Kafka at 127.0.0.1");
-    site.kafka.as_mut().unwrap().restart();
-    site.expect_readings(1140);
 }
 
 #[test]

@@ -89,7 +89,10 @@ fn every_format_arrives_from_three_brokers_with_their_own_credentials() {
          van-2|11:59:00|1.5||588026\n\
          weir-3|11:59:00|1420||",
     );
-    site.expect("SELECT sensor_id FROM culvert.alerts", "cover-17");
+    site.expect(
+        "SELECT kind, sensor_id FROM culvert.alerts ORDER BY 1",
+        "cover_tripped|cover-17\nwater_high|weir-3",
+    );
     assert!(presence(&site).contains(&("MH-0002".to_owned(), false)));
     assert_eq!(culvert.metric(r#"culvert_mqtt_unprotected{broker="things""#), 1.0);
     assert_eq!(culvert.metric("culvert_mqtt_unprotected"), 1.0);

@@ -64,7 +64,7 @@ fn the_outage_at_two_tells_the_crew_once() {
     site.publish(Backfill::messages(Backfill::MINUTES));
     site.await_drained(2 * Backfill::READINGS);
     culvert.terminate();
-    site.sql("DROP SCHEMA culvert, gis CASCADE");
+    site.sql("DROP SCHEMA culvert, gis, gis_district CASCADE");
     for group in ["alerts", "postgis-sink", "notifier.crew", "notifier.pager"] {
         site.rewind(group);
     }
@@ -131,7 +131,7 @@ fn a_trip_is_repeated_until_it_is_acknowledged() {
     assert_eq!((about("MH-3"), about("MH-4")), (0, 0));
     assert_eq!(
         site.sql("SELECT sensor_id, state, acknowledged_by FROM gis.alarm_history ORDER BY 1"),
-        "MH-1|open|\nMH-2|acknowledged|night-shift\nMH-3|shelved|\nMH-4|suppressed|"
+        "MH-1|unacknowledged|\nMH-2|acknowledged|night-shift\nMH-3|shelved|\nMH-4|suppressed|"
     );
 }
 

@@ -40,6 +40,15 @@ impl Backfill {
         site: &Site,
         minutes: Range<usize>,
     ) -> std::thread::JoinHandle<()> {
+        Backfill::publish_paced(site, minutes, Duration::from_millis(25))
+    }
+
+    /// With a pause after each minute's messages.
+    pub(crate) fn publish_paced(
+        site: &Site,
+        minutes: Range<usize>,
+        pause: Duration,
+    ) -> std::thread::JoinHandle<()> {
         let broker = site.broker();
         std::thread::spawn(move || {
             culvert_runtime::process::runtime().unwrap().block_on(async {
@@ -49,7 +58,7 @@ impl Backfill {
                     for (topic, payload) in Backfill::messages(minute..minute + 1) {
                         publisher.publish(&topic, payload).await.unwrap();
                     }
-                    publisher.idle(Duration::from_millis(25)).await.unwrap();
+                    publisher.idle(pause).await.unwrap();
                 }
                 publisher.close().await.unwrap();
             });

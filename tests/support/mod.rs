@@ -18,7 +18,7 @@ pub(crate) use backfill::Backfill;
 pub(crate) use crew::Crew;
 pub(crate) use process::{Process, culvert};
 pub(crate) use server::{Proxy, Server, splice};
-pub(crate) use site::{Setup, Site};
+pub(crate) use site::{SHIPPED_MOSQUITTO, Setup, Site};
 
 pub(crate) const SERVICES: [&str; 4] = ["mqtt-ingress", "normaliser", "alerts", "postgis-sink"];
 

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 
 use super::{Process, SERVICES, Server, culvert, free_port, output_of};
 
-const SHIPPED_MOSQUITTO: &str = include_str!("../../compose/mosquitto.conf");
+pub(crate) const SHIPPED_MOSQUITTO: &str = include_str!("../../compose/mosquitto/central.conf");
 
 static MACHINE: RwLock<()> = RwLock::new(());
 
@@ -78,6 +78,7 @@ impl Site {
         site.configure(setup.config);
         // Ticks are records too, and most tests count records.
         site.set("ALERTS__TICK", "24h");
+        site.set("SPOOL__DIR", site.path("spool").display().to_string());
         site.set("MQTT__URL", site.broker().url);
         site.set("KAFKA__BROKERS", site.kafka_brokers());
         site.set("KAFKA__PREFIX", site.name.clone());

@@ -1,8 +1,10 @@
 use culvert_decode::Route;
 use culvert_model::raw::{RECEIPT_HEADER, Receipt, TOPIC_HEADER};
-use culvert_model::{Fault, Filter, Time};
+use culvert_model::{Arrival, Fault, Filter, Parcel};
+use culvert_runtime::Service;
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Delivery, Producer, Topic};
-use culvert_runtime::mqtt::{Arrival, Source};
+use culvert_runtime::mqtt::Source;
+use culvert_runtime::spool::Onward;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
@@ -10,7 +12,7 @@ const RAW: usize = 0;
 
 /// Decides which Kafka topics get a message. Each gets it once, by the first route that names it.
 pub(crate) struct Router<'a> {
-    ingress: String,
+    producer: Producer,
     /// The raw topic first.
     topics: Vec<Topic>,
     routes: Vec<(&'a Route, Vec<usize>)>,
@@ -21,13 +23,13 @@ pub(crate) struct Router<'a> {
 
 impl<'a> Router<'a> {
     pub(crate) fn new(
+        service: &'a Service,
         cluster: &Cluster,
         source: &Source<'_>,
-        routes: &[&'a Route],
     ) -> Result<Self, Fault> {
         let mut topics = vec![cluster.log(kafka::RAW)?];
         let mut resolved = Vec::new();
-        for &route in routes {
+        for route in service.config.routes.iter().filter(|route| route.broker == source.name) {
             let mut destinations = Vec::from_iter(route.is_decoded().then_some(RAW));
             for name in &route.kafka_topics {
                 let known = topics.iter().position(|topic| *topic.name == **name);
@@ -39,63 +41,46 @@ impl<'a> Router<'a> {
             resolved.push((route, destinations));
         }
         Ok(Router {
-            ingress: source.client_id.clone(),
+            producer: Producer::new(service, &topics)?,
             topics,
+            subscriptions: Filter::disjoint(resolved.iter().map(|(route, _)| &route.filter)),
             routes: resolved,
-            subscriptions: source.filters.iter().filter_map(|filter| filter.parse().ok()).collect(),
             key: String::new(),
             header: String::new(),
         })
     }
 
-    pub(crate) fn topics(&self) -> &[Topic] {
-        &self.topics
-    }
-
-    pub(crate) fn deliver(
+    fn route(
         &mut self,
-        arrivals: &[Arrival],
-        producer: &Producer,
-    ) -> Result<Confirmation, Fault> {
-        let (delivery, mut plan) = (Delivery::new(), Vec::new());
-        for arrival in arrivals {
-            let lossy;
-            let topic = match str::from_utf8(&arrival.publish.topic) {
-                Ok(topic) => topic,
-                Err(_) => {
-                    lossy = String::from_utf8_lossy(&arrival.publish.topic);
-                    &lossy
-                }
-            };
-            self.plan(topic, &mut plan);
-            let mut sending =
-                Sending { arrival, topic, producer, delivery: &delivery, is_oversize: false };
-            // The raw topic comes last, and says whether the message fitted the others.
-            for &(destination, route) in &plan {
-                self.send(&mut sending, destination, route)?;
-            }
-            if sending.is_oversize
-                && plan.last().is_some_and(|(destination, _)| *destination != RAW)
-            {
-                self.send(&mut sending, RAW, plan[0].1)?;
-            }
+        sending: &mut Sending<'_>,
+        plan: &mut Vec<(usize, Option<&'a Route>)>,
+    ) -> Result<(), Fault> {
+        self.plan(sending.topic, plan);
+        // The raw topic comes last, and says whether the message fitted the others.
+        for &(destination, route) in &*plan {
+            self.produce(sending, destination, route)?;
         }
-        Ok(delivery.confirmation())
+        if sending.is_oversize && plan.last().is_some_and(|(destination, _)| *destination != RAW) {
+            self.produce(sending, RAW, plan[0].1)?;
+        }
+        Ok(())
     }
 
     /// To every partition of the raw topic, unless this source only feeds the user's own topics.
-    pub(crate) fn tick(&mut self, at: Time, producer: &Producer) -> Result<Confirmation, Fault> {
-        let (delivery, raw) = (Delivery::new(), &self.topics[RAW]);
-        let receipt =
-            Receipt { received_at: at, tick: true, ingress: &self.ingress, ..Receipt::default() };
+    fn tick(
+        &mut self,
+        Sending { arrival, ingress, delivery, .. }: &Sending<'_>,
+    ) -> Result<(), Fault> {
+        let (raw, received_at) = (&self.topics[RAW], arrival.received_at);
+        let receipt = Receipt { received_at, tick: true, ingress, ..Receipt::default() };
         for partition in
             (0..raw.partitions).filter(|_| self.routes.iter().any(|(route, _)| route.is_decoded()))
         {
             let record =
                 BaseRecord::with_opaque_to(&raw.name, delivery.ticket()).partition(partition);
-            producer.send(record.headers(headers(b"", receipt, &mut self.header)))?;
+            self.producer.send(record.headers(headers(b"", receipt, &mut self.header)))?;
         }
-        Ok(delivery.confirmation())
+        Ok(())
     }
 
     fn plan(&self, topic: &str, plan: &mut Vec<(usize, Option<&'a Route>)>) {
@@ -117,44 +102,66 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn send(
+    fn produce(
         &mut self,
         sending: &mut Sending<'_>,
         destination: usize,
         route: Option<&Route>,
     ) -> Result<(), Fault> {
-        let Arrival { publish, received_at } = sending.arrival;
+        let Sending { arrival, ingress, .. } = *sending;
         self.key.clear();
         match route {
             Some(route) => route.write_key(sending.topic, &mut self.key),
             None => self.key.push_str(sending.topic),
         }
         let route = route.map_or("", |route| &route.name);
-        let around_payload =
-            self.key.len() + publish.topic.len() + self.ingress.len() + route.len();
+        let around_payload = self.key.len() + arrival.topic.len() + ingress.len() + route.len();
         let room = self.topics[destination].max_record_bytes.saturating_sub(around_payload);
-        if publish.payload.len() > room {
+        if arrival.payload.len() > room {
             sending.is_oversize = true;
             if destination != RAW {
                 return Ok(());
             }
         }
         let receipt = Receipt {
-            received_at: *received_at,
-            qos: u8::from(publish.id != 0),
-            duplicate: publish.duplicate,
-            retained: publish.retained,
+            received_at: arrival.received_at,
+            qos: u8::from(arrival.qos != 0),
+            duplicate: arrival.duplicate,
+            retained: arrival.retained,
             oversize: sending.is_oversize && destination == RAW,
             tick: false,
-            size: publish.payload.len(),
-            ingress: &self.ingress,
+            size: arrival.payload.len(),
+            ingress,
             route,
         };
-        let headers = headers(&publish.topic, receipt, &mut self.header);
+        let headers = headers(&arrival.topic, receipt, &mut self.header);
         let record =
             BaseRecord::with_opaque_to(&self.topics[destination].name, sending.delivery.ticket());
-        let payload = &publish.payload[..publish.payload.len().min(room)];
-        sending.producer.send(record.key(self.key.as_bytes()).payload(payload).headers(headers))
+        let payload = &arrival.payload[..arrival.payload.len().min(room)];
+        self.producer.send(record.key(self.key.as_bytes()).payload(payload).headers(headers))
+    }
+}
+
+impl Onward for Router<'_> {
+    const NAME: &'static str = "Kafka";
+    const LOAD_BYTES: usize = 512 << 10;
+
+    fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
+        let (delivery, mut plan) = (Delivery::new(), Vec::new());
+        for Parcel { ingress, arrivals } in load {
+            for arrival in arrivals {
+                let topic = &str::from_utf8(&arrival.topic)
+                    .map_or_else(|_| String::from_utf8_lossy(&arrival.topic), Into::into);
+                let mut sending =
+                    Sending { arrival, topic, ingress, delivery: &delivery, is_oversize: false };
+                if arrival.tick {
+                    self.tick(&sending)?
+                } else {
+                    self.route(&mut sending, &mut plan)?
+                }
+            }
+        }
+        Ok(delivery.confirmation())
     }
 }
 
@@ -169,7 +176,7 @@ fn headers(topic: &[u8], receipt: Receipt<'_>, scratch: &mut String) -> OwnedHea
 struct Sending<'a> {
     arrival: &'a Arrival,
     topic: &'a str,
-    producer: &'a Producer,
+    ingress: &'a str,
     delivery: &'a Delivery,
     is_oversize: bool,
 }

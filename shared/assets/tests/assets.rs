@@ -70,7 +70,7 @@ fn a_list_reads_the_same_however_it_was_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let reordered = "\u{feff}depth_mm|Y|X|zone|Manhole\n2230|\"6,135,376.58\"|586712.67|north|Ø-1\n1125|6135342.86|586649.4|south|'007\n";
+    let reordered = "\u{feff}depth_mm|Y|X|District Name|Manhole\n2230|\"6,135,376.58\"|586712.67|north|Ø-1\n1125|6135342.86|586649.4|south|'007\n";
     let wkt = "WKT,id,district,depth_cm\nPOINT (586712.67 6135376.58),Ø-1,north,223\nPoint Z (586649.4 6135342.86 9),007,south,112.5";
     let geojson = r#"{"type":"FeatureCollection","crs":{"properties":{"name":"EPSG:25832"}},"features":[
         {"id":"Ø-1","geometry":{"type":"Point","coordinates":[586712.67,6135376.58]},"properties":{"district":"north","depth_m":2.23}},

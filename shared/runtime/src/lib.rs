@@ -10,6 +10,7 @@ pub mod mqtt;
 mod pace;
 pub mod process;
 mod service;
+pub mod spool;
 pub mod telemetry;
 
 pub use config::Config;

@@ -43,12 +43,15 @@ pub(crate) fn turn(from: f64, to: f64) -> f64 {
 impl Machine for Cover {
     const KIND: AlertKind = AlertKind::CoverTripped;
 
-    fn step(&mut self, sample: &Sample, limits: &Limits, reset_at: Option<Time>) {
+    fn reset(&mut self, sample: &Sample, reset_at: Option<Time>) {
         if reset_at != self.reset_at {
             // Whoever moved or rezeroed the device has seen to the cover that it was in.
             Run::close(&mut self.run, reset_at.unwrap_or(sample.at));
             *self = Cover { reset_at, run_had_flag: true, run: self.run, ..Cover::default() };
         }
+    }
+
+    fn step(&mut self, sample: &Sample, limits: &Limits, _: Option<Time>) {
         let off_rest = sample.tilt.map(|tilt| self.off_rest(tilt.into(), sample, limits));
         let was_open = self.is_flagged || self.is_tilted;
         // A signal that saw the cover lifted can also see it put back, for both.

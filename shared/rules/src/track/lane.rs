@@ -15,6 +15,8 @@ pub(super) const HOLD: Duration = Duration::from_secs(10);
 /// A rule that reads samples in order of time.
 pub(super) trait Machine: Clone + Default + PartialEq {
     const KIND: AlertKind;
+    /// Before each step, with when the device was last moved or rezeroed.
+    fn reset(&mut self, _sample: &Sample, _reset_at: Option<Time>) {}
     fn step(&mut self, sample: &Sample, limits: &Limits, reset_at: Option<Time>);
     /// The newest, which may be over.
     fn run(&self) -> Option<Run>;
@@ -99,12 +101,16 @@ impl<M: Machine> Lane<M> {
     ) {
         let mut machine = self.base.clone();
         let mut runs = Vec::from_iter(machine.run());
+        let mut note = |machine: &M| match (runs.last_mut(), machine.run()) {
+            (Some(last), Some(run)) if last.start == run.start => *last = run,
+            (_, run) => runs.extend(run),
+        };
         for sample in self.unsettled(samples) {
+            // A reset can end one run, and the same sample begin the next.
+            machine.reset(sample, terms.reset_before(sample));
+            note(&machine);
             terms.step(&mut machine, sample);
-            match (runs.last_mut(), machine.run()) {
-                (Some(last), Some(run)) if last.start == run.start => *last = run,
-                (_, run) => runs.extend(run),
-            }
+            note(&machine);
         }
         self.tail = Some(machine);
         runs.retain(|run| run.standing != Standing::Void);

@@ -74,11 +74,13 @@ impl Terms<'_> {
     fn step(&self, machine: &mut impl Machine, sample: &Sample) {
         let epoch =
             self.epochs.iter().rfind(|epoch| epoch.from <= sample.at).unwrap_or(&self.epochs[0]);
-        machine.step(
-            sample,
-            &epoch.limits,
-            self.resets.iter().rfind(|reset| **reset <= sample.at).copied(),
-        );
+        let reset_at = self.reset_before(sample);
+        machine.reset(sample, reset_at);
+        machine.step(sample, &epoch.limits, reset_at);
+    }
+
+    fn reset_before(&self, sample: &Sample) -> Option<Time> {
+        self.resets.iter().rfind(|reset| **reset <= sample.at).copied()
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod load;
 mod notifier;
+mod spool;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,8 @@ use serde::Deserialize;
 use url::Url;
 
 pub use notifier::{Channel, Destination, Notifier};
+pub use spool::{Edge, Overflow, Spool};
+pub(crate) use validate::topic_name;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +38,7 @@ pub struct Config {
     pub http: Http,
     pub console: Console,
     pub spool: Spool,
+    pub edge: Option<Edge>,
 }
 
 impl Default for Config {
@@ -53,6 +57,7 @@ impl Default for Config {
             http: Http::default(),
             console: Console::default(),
             spool: Spool::default(),
+            edge: None,
         }
     }
 }
@@ -67,6 +72,8 @@ pub struct Broker {
     pub username: Option<String>,
     pub password: Option<String>,
     pub ca_file: Option<PathBuf>,
+    /// Take parcels from edges too. Whoever may publish one may speak for any sensor.
+    pub edges: bool,
 }
 
 impl Default for Broker {
@@ -78,6 +85,7 @@ impl Default for Broker {
             username: None,
             password: None,
             ca_file: None,
+            edges: false,
         }
     }
 }
@@ -175,13 +183,6 @@ impl Default for Http {
 #[serde(default, deny_unknown_fields)]
 pub struct Console {
     pub listen: Option<SocketAddr>,
-}
-
-/// Reserved: no service of this release reads it.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Spool {
-    pub dir: Option<PathBuf>,
 }
 
 impl Config {

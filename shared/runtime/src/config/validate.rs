@@ -65,6 +65,17 @@ impl Config {
             at(&key, topic_name(name).and(require(name != "dead-man", "that name is taken")))?;
             at(&key, channel.destination(self))?;
         }
+        if let Some(edge) = &self.edge {
+            at("edge.id", topic_name(&edge.id))?;
+            at("edge.upstream.url", Address::parse(&edge.upstream.url))?;
+            at(
+                "edge.upstream",
+                require(
+                    edge.upstream.url != self.mqtt.url,
+                    "this is the site's own broker; give the central one's url",
+                ),
+            )?;
+        }
         let mut sessions = BTreeSet::new();
         for (name, broker) in self.sources() {
             let section = if name == Route::MAIN_BROKER {
@@ -118,7 +129,7 @@ fn one_word(client_id: &str) -> Result<(), String> {
     require(is_word, format!("the client id {client_id:?} must be one word"))
 }
 
-fn topic_name(name: &str) -> Result<(), String> {
+pub(crate) fn topic_name(name: &str) -> Result<(), String> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let why = format!("{name:?} must be 1 to 200 letters, digits, dots, dashes or underscores");
     require((1..=200).contains(&name.len()) && name.bytes().all(is_legal), why)

@@ -257,6 +257,15 @@ impl Cluster {
         lock(&self.layout).get(key).cloned()
     }
 
+    /// The values of the keys that begin so.
+    pub fn recall_all(&self, prefix: &str) -> Vec<String> {
+        lock(&self.layout)
+            .iter()
+            .filter(|(key, _)| key.starts_with(prefix))
+            .map(|(_, value)| value.clone())
+            .collect()
+    }
+
     pub fn remember(&self, key: &str, value: &str) -> Result<(), Fault> {
         let (producer, delivery) = (Producer::new(&self.service, [])?, Delivery::new());
         let topic = self.service.config.kafka.name(LAYOUT);

@@ -1,119 +1,89 @@
-//! The forwarder: take MQTT messages, hand them on, and acknowledge what is confirmed, in order.
+//! The forwarder: take MQTT messages, hand them on, and acknowledge what is durable, in order.
 
-use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use culvert_model::{Fault, OrWait, Time};
+use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
 use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
 use super::connection::READ_BYTES;
-use super::{Connection, Incoming, Outgoing, Publish, Session};
-use crate::config::Broker;
-use crate::kafka::Confirmation;
+use super::pending::Pending;
+use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge};
 use crate::service::Backoff;
+use crate::spool::Spool;
 use crate::telemetry::Health;
 use crate::{Service, clock, pace};
-
-/// Past either of these the socket is not read. A broker may overrun its window, and QoS 0 has none.
-const MOST_PENDING_BYTES: usize = 32 << 20;
-const MOST_PENDING_MESSAGES: usize = 100_000;
 
 /// Short enough that a burst fits in the socket's buffers meanwhile.
 const LONGEST_REST: Duration = Duration::from_millis(25);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A broker, and what to take from it.
-pub struct Source<'a> {
-    pub name: &'a str,
-    pub broker: &'a Broker,
-    pub client_id: String,
-    pub filters: Vec<String>,
-    /// Filters that the session may still hold from an earlier configuration.
-    pub stale_filters: Vec<String>,
-    pub expects_session: bool,
-}
-
-pub struct Arrival {
-    pub publish: Publish,
-    pub received_at: Time,
-}
-
-pub enum Cargo<'a> {
-    Messages(&'a [Arrival]),
-    /// The broker is being listened to, and all that it sent before this has been handed on.
-    Tick(Time),
-}
-
-/// Reconnects until the process stops. It fails only when `deliver` or a confirmation does.
-/// It takes the whole thread, so that nothing wakes while it rests between reads.
+/// Fills the spool from the broker until the process stops, while `carry` empties it.
 pub fn forward(
     service: &Service,
-    source: &mut Source<'_>,
-    deliver: impl FnMut(Cargo<'_>) -> Result<Confirmation, Fault>,
-) -> Result<(), Fault> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.or_wait_for("the operating system")?.block_on(reconnect(service, source, deliver))
+    source: &Source<'_>,
+    spool: &Spool,
+    carry: impl FnOnce() -> Result<(), Fault> + Send,
+) {
+    let span = &tracing::Span::current();
+    std::thread::scope(|threads| {
+        threads.spawn(|| span.in_scope(|| service.supervise(carry)));
+        threads.spawn(|| span.in_scope(|| spool.keep_saving(service)));
+        service.supervise(|| {
+            let (pending, backoff, is_subscribed, is_reconciled, connections) = Default::default();
+            let forwarder = Forwarder {
+                service,
+                source,
+                spool,
+                pending,
+                backoff,
+                is_subscribed,
+                is_reconciled,
+                connections,
+            };
+            // A runtime of its own, so that nothing wakes while it rests between reads.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.or_wait_for("the operating system")?.block_on(forwarder.run())
+        });
+        spool.close();
+    });
 }
 
-async fn reconnect(
-    service: &Service,
-    source: &mut Source<'_>,
-    deliver: impl FnMut(Cargo<'_>) -> Result<Confirmation, Fault>,
-) -> Result<(), Fault> {
-    let (pending, backoff) = Default::default();
-    let mut forwarder = Forwarder {
-        service,
-        source,
-        deliver,
-        pending,
-        backoff,
-        is_subscribed: false,
-        is_unprotected: false,
-    };
-
-    while !service.is_stopping() {
-        service.health.clear(Health::WORK);
-        match forwarder.run_connection().await {
-            Ok(()) => {}
-            Err(Failed::Onward(fault)) => return Err(fault),
-            Err(Failed::Link(fault)) => {
-                service.health.report(forwarder.source.name, &fault);
-                forwarder.pending.disown();
-                service.rest(forwarder.backoff.next_delay()).await;
-            }
-        }
-    }
-    // The broker will not send QoS 0 again.
-    while let Ok(Some(confirmed)) = timeout(PATIENCE, forwarder.pending.next_confirmed()).await {
-        confirmed?;
-    }
-    Ok(())
-}
-
-enum Failed {
-    Link(Fault),
-    Onward(Fault),
-}
-
-impl From<Fault> for Failed {
-    fn from(fault: Fault) -> Failed {
-        Failed::Link(fault)
-    }
-}
-
-struct Forwarder<'a, 's, D> {
+struct Forwarder<'a> {
     service: &'a Service,
-    source: &'a mut Source<'s>,
-    deliver: D,
+    source: &'a Source<'a>,
+    spool: &'a Spool,
     pending: Pending,
     backoff: Backoff,
     is_subscribed: bool,
-    is_unprotected: bool,
+    is_reconciled: bool,
+    connections: u64,
 }
 
-impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
-    async fn run_connection(&mut self) -> Result<(), Failed> {
+impl Forwarder<'_> {
+    async fn run(mut self) -> Result<(), Fault> {
+        // It is better to know the session's old filters first, but an outage must not keep it away.
+        let started_at = Instant::now();
+        while self.source.earlier_filters.get().is_none() && started_at.elapsed() < PATIENCE / 2 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        while !self.service.is_stopping() {
+            self.service.health.clear(Health::WORK);
+            if let Err(fault) = self.run_connection().await {
+                self.service.health.report(self.source.name, &fault);
+                self.pending.disown();
+                self.service.rest(self.backoff.next_delay()).await;
+            }
+        }
+        // The broker will not send QoS 0 again.
+        while let Ok(Some(durable)) = timeout(PATIENCE, self.pending.next_durable()).await {
+            durable?;
+        }
+        Ok(())
+    }
+
+    async fn run_connection(&mut self) -> Result<(), Fault> {
         let stop = self.service.shutdown.requested.clone();
         let opening =
             Connection::open(self.source.broker, &self.source.client_id, Session::Persistent);
@@ -134,13 +104,14 @@ impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return self.drain(link).await,
-                Some(batch) = self.pending.next_confirmed() => self.acknowledge(batch, &mut link)?,
+                Some(batch) = self.pending.next_durable() => batch?.acknowledge(&mut link)?,
                 _ = heartbeat.tick() => {
-                    self.report_progress();
+                    self.service.health.clear(Health::WORK);
+                    self.reconcile(&mut link)?;
                     if !has_room {
                         heard_at = Instant::now();
                     } else if heard_at.elapsed() > 3 * link.ping_interval() {
-                        return Err(link.fault("it stopped answering").into());
+                        return Err(link.fault("it stopped answering"));
                     }
                     if pinged_at.elapsed() >= link.ping_interval() {
                         link.queue(if self.is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
@@ -148,8 +119,7 @@ impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
                     }
                 }
                 _ = ticks.tick(), if has_room && self.is_subscribed => {
-                    let confirmation = (self.deliver)(Cargo::Tick(clock::stamp())).map_err(Failed::Onward)?;
-                    self.pending.push(&[], confirmation);
+                    self.hand_on(vec![Arrival { tick: true, ..Arrival::default() }], Vec::new());
                 }
                 bytes = link.fill(), if has_room => {
                     let is_drained = bytes? < READ_BYTES;
@@ -166,47 +136,80 @@ impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
 
     /// On every connect, whatever CONNACK says: a broker can keep a session and lose its filters.
     fn subscribe(&mut self, link: &mut Connection) -> Result<(), Fault> {
-        if std::mem::replace(&mut self.source.expects_session, true) && !link.accepted.has_session {
-            tracing::warn!("{} has lost the session, and any messages it held", link.address);
-            self.service.metrics.mqtt_sessions_lost.add(1);
-        }
         if let Some(seconds) = link.accepted.session_expiry.filter(|seconds| *seconds < u32::MAX) {
             tracing::warn!("{} keeps messages only through an outage of {seconds} s", link.address);
         }
-        self.is_subscribed = false;
+        (self.is_subscribed, self.is_reconciled) = (false, false);
+        self.connections += 1;
         link.queue(Outgoing::Subscribe(&self.source.filters))?;
-        if !self.source.stale_filters.is_empty() {
-            link.queue(Outgoing::Unsubscribe(&self.source.stale_filters))?;
+        self.reconcile(link)
+    }
+
+    /// A session keeps old filters, and one that overlaps a new filter would double messages.
+    fn reconcile(&mut self, link: &mut Connection) -> Result<(), Fault> {
+        let Some(earlier) = self.source.earlier_filters.get().filter(|_| !self.is_reconciled)
+        else {
+            return Ok(());
+        };
+        self.is_reconciled = true;
+        if (self.connections > 1 || !earlier.is_empty()) && !link.accepted.has_session {
+            tracing::warn!("{} has lost the session, and any messages it held", link.address);
+            self.service.metrics.mqtt_sessions_lost.add(1);
+            self.source.sessions_lost.fetch_add(1, Relaxed);
         }
-        Ok(())
+        let stale: Vec<_> =
+            earlier.iter().filter(|it| !self.source.filters.contains(it)).cloned().collect();
+        if stale.is_empty() { Ok(()) } else { link.queue(Outgoing::Unsubscribe(&stale)) }
     }
 
     /// Hands on the messages that have been read. Returns how many there were.
-    fn take_packets(&mut self, link: &mut Connection) -> Result<usize, Failed> {
-        let mut publishes = Vec::new();
+    fn take_packets(&mut self, link: &mut Connection) -> Result<usize, Fault> {
+        let (mut arrivals, mut ids, mut count) = (Vec::new(), Vec::new(), 0);
+        let takes_edges = self.source.broker.edges;
         let outcome = loop {
             match link.buffered() {
-                Ok(Some(Incoming::Publish(publish))) => publishes.push(publish),
+                Ok(Some(Incoming::Publish(publish)))
+                    if takes_edges && edge::is_receipt(&publish) =>
+                {
+                    ids.push(publish.id)
+                }
+                Ok(Some(Incoming::Publish(publish))) => {
+                    if publish.id == 0 && !self.source.is_unprotected.load(Relaxed) {
+                        self.note_protection(false, link);
+                    }
+                    ids.push(publish.id);
+                    if takes_edges && let Some((parcel, receipt)) = edge::unpack(&publish) {
+                        count += parcel.messages();
+                        self.hand_on(std::mem::take(&mut arrivals), Vec::new());
+                        self.pending.push(
+                            self.spool,
+                            parcel,
+                            std::mem::take(&mut ids),
+                            Some(receipt),
+                        );
+                    } else {
+                        count += 1;
+                        arrivals.push(arrival(publish));
+                    }
+                }
                 Ok(Some(Incoming::Subscribed(grants))) => self.judge(&grants, link),
                 Ok(Some(_)) => {}
                 end => break end,
             }
         };
-        if !self.is_unprotected && publishes.iter().any(|publish| publish.id == 0) {
-            self.note_protection(false, link);
+        self.service.metrics.note_received(count);
+        self.hand_on(arrivals, ids);
+        outcome.map(|_| count)
+    }
+
+    fn hand_on(&mut self, mut arrivals: Vec<Arrival>, ids: Vec<u16>) {
+        if arrivals.is_empty() && ids.iter().all(|id| *id == 0) {
+            return;
         }
-        let count = publishes.len();
-        if count > 0 {
-            let stamps = (clock::stamps(count).0..).map(Time);
-            let arrivals: Vec<_> = (publishes.into_iter().zip(stamps))
-                .map(|(publish, received_at)| Arrival { publish, received_at })
-                .collect();
-            self.service.metrics.note_received(count);
-            let confirmation =
-                (self.deliver)(Cargo::Messages(&arrivals)).map_err(Failed::Onward)?;
-            self.pending.push(&arrivals, confirmation);
-        }
-        Ok(outcome.map(|_| count)?)
+        let stamps = clock::stamps(arrivals.len()).0..;
+        arrivals.iter_mut().zip(stamps).for_each(|(arrival, at)| arrival.received_at = Time(at));
+        let parcel = Parcel { ingress: self.source.client_id.as_str().into(), arrivals };
+        self.pending.push(self.spool, parcel, ids, None);
     }
 
     fn judge(&mut self, grants: &[Result<u8, String>], link: &Connection) {
@@ -222,97 +225,29 @@ impl<D: FnMut(Cargo<'_>) -> Result<Confirmation, Fault>> Forwarder<'_, '_, D> {
     }
 
     /// A publisher's QoS 0 is as unprotected as a broker's. One such message shows it.
-    fn note_protection(&mut self, is_protected: bool, link: &Connection) {
-        if !is_protected && !std::mem::replace(&mut self.is_unprotected, true) {
-            let (name, broker) = (self.source.name, &link.address);
+    fn note_protection(&self, is_protected: bool, link: &Connection) {
+        let Source { name, is_unprotected, .. } = self.source;
+        if !is_protected && !is_unprotected.swap(true, Relaxed) {
             tracing::warn!(
-                "source {name} is unprotected: {broker} delivers at QoS 0 or keeps no session, so an outage loses messages"
+                "source {name} is unprotected: {} delivers at QoS 0 or keeps no session, so an outage loses messages",
+                link.address
             );
         }
         self.service
             .metrics
             .mqtt_unprotected
-            .set_for_broker(self.source.name, self.is_unprotected.into());
+            .set_for_broker(name, is_unprotected.load(Relaxed).into());
     }
 
-    fn acknowledge(
-        &self,
-        batch: Result<Batch, Fault>,
-        link: &mut Connection,
-    ) -> Result<(), Failed> {
-        let batch = batch.map_err(Failed::Onward)?;
-        self.service.metrics.written.add(batch.messages);
-        self.service.metrics.note_write(batch.sent_at.elapsed());
-        Ok(batch.ids.into_iter().try_for_each(|id| link.queue(Outgoing::Ack(id)))?)
-    }
-
-    /// An outage gives no delivery error, so it shows only as a batch that stays unconfirmed.
-    fn report_progress(&self) {
-        let (health, concern) = (&self.service.health, format!("{} onward", self.source.name));
-        health.clear(Health::WORK);
-        match self.pending.batches.front() {
-            Some(oldest) if oldest.sent_at.elapsed() > PATIENCE => {
-                health.wait(&concern, "waiting for Kafka to confirm messages".to_owned());
-            }
-            _ => health.clear(&concern),
-        }
-    }
-
-    async fn drain(&mut self, mut link: Connection) -> Result<(), Failed> {
-        while let Ok(Some(batch)) = timeout(PATIENCE, self.pending.next_confirmed()).await {
-            self.acknowledge(batch, &mut link)?;
+    async fn drain(&mut self, mut link: Connection) -> Result<(), Fault> {
+        while let Ok(Some(batch)) = timeout(PATIENCE, self.pending.next_durable()).await {
+            batch?.acknowledge(&mut link)?;
         }
         self.pending = Pending::default();
-        Ok(link.close().await?)
+        link.close().await
     }
 }
 
-/// What has been handed on and not yet confirmed, oldest first.
-#[derive(Default)]
-struct Pending {
-    batches: VecDeque<Batch>,
-    messages: usize,
-    bytes: usize,
-}
-
-struct Batch {
-    confirmation: Confirmation,
-    ids: Vec<u16>,
-    messages: usize,
-    bytes: usize,
-    sent_at: Instant,
-}
-
-impl Pending {
-    fn has_room(&self) -> bool {
-        self.bytes < MOST_PENDING_BYTES && self.messages < MOST_PENDING_MESSAGES
-    }
-
-    fn push(&mut self, arrivals: &[Arrival], confirmation: Confirmation) {
-        let publishes = || arrivals.iter().map(|arrival| &arrival.publish);
-        let ids = publishes().map(|publish| publish.id).filter(|id| *id != 0).collect();
-        let bytes = publishes().map(|publish| publish.topic.len() + publish.payload.len()).sum();
-        let messages = arrivals.len();
-        (self.messages, self.bytes) = (self.messages + messages, self.bytes + bytes);
-        self.batches.push_back(Batch {
-            confirmation,
-            ids,
-            messages,
-            bytes,
-            sent_at: Instant::now(),
-        });
-    }
-
-    /// Only ever the oldest, so that acknowledgements keep their order. Safe to cancel.
-    async fn next_confirmed(&mut self) -> Option<Result<Batch, Fault>> {
-        let outcome = (&mut self.batches.front_mut()?.confirmation).await;
-        let batch = self.batches.pop_front()?;
-        (self.messages, self.bytes) = (self.messages - batch.messages, self.bytes - batch.bytes);
-        Some(outcome.map(|()| batch))
-    }
-
-    /// Forgets the packet ids of a dead connection: on the next they name other messages.
-    fn disown(&mut self) {
-        self.batches.iter_mut().for_each(|batch| batch.ids.clear());
-    }
+fn arrival(Publish { topic, payload, id, duplicate, retained }: Publish) -> Arrival {
+    Arrival { topic, payload, qos: (id != 0).into(), duplicate, retained, ..Arrival::default() }
 }

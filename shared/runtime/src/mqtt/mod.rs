@@ -2,10 +2,14 @@
 
 mod address;
 mod connection;
+pub mod edge;
 mod forwarder;
+mod pending;
+mod source;
 mod wire;
 
 pub(crate) use address::Address;
 pub use connection::{Connection, Session};
-pub use forwarder::{Arrival, Cargo, Source, forward};
+pub use forwarder::forward;
+pub use source::Source;
 pub use wire::{Incoming, Outgoing, Publish};

@@ -16,6 +16,9 @@ pub struct Metrics {
     pub sequence_gaps: Counter,
     pub mqtt_sessions_lost: Counter,
     pub mqtt_unprotected: Gauge,
+    pub broker_dropped: Gauge,
+    pub(crate) spooled: Gauge,
+    pub(crate) spool_dropped: Counter,
     pub(crate) expired: Counter,
     pub(crate) faults: Counter,
     pub(crate) ready: Gauge,
@@ -65,6 +68,12 @@ impl Metrics {
                 "mqtt_unprotected",
                 "1 where the broker keeps nothing during an outage",
             ),
+            broker_dropped: gauge(
+                "broker_dropped_messages",
+                "Mosquitto's own count, for all its clients",
+            ),
+            spooled: gauge("spool_messages", "Messages that wait on disk"),
+            spool_dropped: counter("spool_dropped", "Messages that spool.overflow gave up"),
             ready: gauge("ready", "1 while the service waits for nothing"),
             last_record: gauge("last_record_timestamp_seconds", "When a record was last read"),
             write_duration: (meter.f64_histogram("culvert_write_duration_seconds"))
@@ -115,7 +124,7 @@ impl Gauge {
         self.0.record(value, std::slice::from_ref(&self.1));
     }
 
-    pub(crate) fn set_for_broker(&self, broker: &str, value: i64) {
+    pub fn set_for_broker(&self, broker: &str, value: i64) {
         self.0.record(value, &[KeyValue::new("broker", broker.to_owned()), self.1.clone()]);
     }
 }
