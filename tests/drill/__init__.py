@@ -1,0 +1,1 @@
+"""A seeded fault run, judged from outside the pipeline. See docs/drill.md."""
