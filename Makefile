@@ -4,8 +4,10 @@ export CARGO_TARGET_DIR
 # One profile and one set of packages, so that librdkafka and PROJ are compiled once.
 EVERYTHING := --release --workspace --locked
 STACK := tests/stack
+DRILL := $(STACK)/tool python -B -m tests.drill --culvert $(CARGO_TARGET_DIR)/release/culvert
+SEED ?= 1
 
-.PHONY: demo test test-clients test-timescale lint bench build
+.PHONY: demo test drill test-clients test-timescale lint bench build
 
 demo: build ## Watch 380 simulated covers flow into PostGIS
 	@$(STACK)/install servers
@@ -15,6 +17,11 @@ test: lint ## Lint, then test on real servers; T=name picks tests
 	@$(STACK)/install servers
 	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
 	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
+	$(if $(T),,$(DRILL) --seed 1 --readings 20000 --faults 8)
+
+drill: build ## A million readings through 100 faults; SEED=n picks another run
+	@$(STACK)/install servers checks
+	$(DRILL) --seed $(SEED) --readings 1000000 --faults 100 --brokers 3
 
 test-clients: ## Open every layer with GDAL and QGIS
 	@$(STACK)/install build servers clients
@@ -31,7 +38,7 @@ lint:
 	$(STACK)/tool shellcheck --external-sources .ci/run $(addprefix $(STACK)/,demo env.sh install serve tool with)
 	$(STACK)/tool ruff check --no-cache tests
 	$(STACK)/tool ruff format --no-cache --check tests
-	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py
+	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill
 
 bench: build ## Measure; T=name picks benchmarks
 	@$(STACK)/install servers

@@ -3,6 +3,7 @@
 
 mod alerts;
 mod assets;
+mod audit;
 mod burst;
 mod commands;
 mod edge;

@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod alerts;
+mod audit;
 mod city;
 mod end_to_end;
 mod formats;
+mod spool;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -14,10 +16,12 @@ mod usage;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const BENCHMARKS: [(&str, fn()); 4] = [
+const BENCHMARKS: [(&str, fn()); 6] = [
     ("end-to-end", end_to_end::run),
     ("formats", formats::run),
     ("alerts", alerts::run),
+    ("spool", spool::run),
+    ("audit", audit::run),
     ("city", city::run),
 ];
 

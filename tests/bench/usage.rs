@@ -16,6 +16,7 @@ pub(crate) fn cpu_seconds(pid: u32) -> f64 {
 
 pub(crate) fn peak_mib(pid: u32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+    // A process that has ended has no such line.
+    let Some(line) = status.lines().find(|line| line.starts_with("VmHWM")) else { return 0.0 };
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }

@@ -69,7 +69,7 @@ class Site:
             "mosquitto",
             self.directory / "mosquitto",
             self._mqtt_port,
-            (ROOT / "compose/mosquitto.conf").read_text(),
+            (ROOT / "compose/mosquitto/central.conf").read_text(),
             "persistence true",
         )
         cleanup.callback(self.mosquitto.close)

@@ -3,14 +3,18 @@
 mod alerts;
 mod arguments;
 mod assets;
+mod audit;
 mod check;
 mod decode;
+mod explain;
+mod gaps;
 mod migrate;
 mod output;
 mod publish;
 mod rejects;
 mod run;
 mod simulate;
+mod status;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -49,6 +53,16 @@ enum Command {
     Assets(assets::Arguments),
     /// List, acknowledge and try out alarms
     Alerts(alerts::Arguments),
+    /// Show how far behind each stage is, and what may have been lost upstream
+    Status(status::Arguments),
+    /// Account for every message and reading, between Kafka and the database
+    Audit(audit::Audit),
+    /// Show what never came, from frame counters or each sensor's cadence
+    Gaps(gaps::Arguments),
+    /// Show one sensor's last message, row, installation, alarms and rejects
+    Explain(explain::Arguments),
+    /// Refill the database from Kafka, or decode raw messages again
+    Replay(audit::Replay),
     /// Look at the messages that were set aside
     #[command(subcommand)]
     Rejects(rejects::Command),
@@ -88,6 +102,19 @@ fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
             Command::Alerts(arguments) => {
                 process::command(config?, |service| alerts::execute(service, arguments))
             }
+            Command::Status(arguments) => {
+                process::command(config?, |service| status::execute(service, arguments))
+            }
+            Command::Audit(arguments) => {
+                process::command(config?, |service| audit::audit(service, arguments))
+            }
+            Command::Replay(arguments) => {
+                process::command(config?, |service| audit::replay(service, arguments))
+            }
+            Command::Explain(arguments) => {
+                process::command(config?, |service| explain::execute(service, arguments))
+            }
+            Command::Gaps(arguments) => gaps::execute(&config?, arguments).await,
             Command::Migrate => migrate::execute(&config?).await,
             Command::Decode(arguments) => decode::execute(&config?, arguments),
             Command::Simulate(arguments) => simulate::execute(&config?, arguments).await,

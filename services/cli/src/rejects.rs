@@ -1,7 +1,6 @@
 use std::io::{BufWriter, Write};
 use std::pin::pin;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use culvert_model::Time;
 use culvert_runtime::Config;
 use culvert_store::{Database, RejectGroup, RejectQuery};
@@ -57,10 +56,7 @@ fn as_json(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> St
         "first_received_at": first_received_at.to_string(),
         "received_at": sample.source.received_at.to_string(),
     });
-    match str::from_utf8(&sample.payload) {
-        Ok(text) if !text.contains('\0') => line["payload"] = text.into(),
-        _ => line["payload_base64"] = BASE64_STANDARD.encode(&sample.payload).into(),
-    }
+    output::add_payload(&mut line, &sample.payload);
     line.to_string()
 }
 

@@ -1,14 +1,16 @@
 //! Decodes raw messages into Avro readings, and sets aside those that it cannot read.
 
+mod frames;
 mod rebirth;
 
 use culvert_decode::{Decoded, Decoder, Memory, Message, sparkplug};
 use culvert_model::raw::Receipt;
-use culvert_model::{Body, Event, Fault, Reject, RejectCode, Rejected, Tick};
+use culvert_model::{Body, Event, Fault, Reject, Rejected, Tick};
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Offsets, Stage};
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Outbox, Output, Record};
 
+use frames::Frames;
 use rebirth::Rebirths;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
@@ -22,13 +24,23 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     consumer::run(
         &cluster,
         &inputs,
-        Normaliser { service, decoder, rebirths, raw_partitions, outbox, readings, rejects },
+        Normaliser {
+            service,
+            decoder,
+            frames: Frames::default(),
+            rebirths,
+            raw_partitions,
+            outbox,
+            readings,
+            rejects,
+        },
     )
 }
 
 struct Normaliser<'a> {
     service: &'a Service,
     decoder: Decoder,
+    frames: Frames,
     rebirths: Rebirths,
     raw_partitions: i32,
     outbox: Outbox,
@@ -84,22 +96,18 @@ impl Normaliser<'_> {
         payload: &[u8],
         memory: &mut Memory,
     ) -> Result<(), Reject> {
-        let Receipt { received_at, retained, route, oversize, size, .. } = receipt;
-        if oversize {
-            let cause =
-                format_args!("oversize: {size} bytes are over a Kafka topic's max.message.bytes");
-            return Err(RejectCode::OverLimit.because(cause));
-        }
-        let topic = str::from_utf8(topic)
-            .map_err(|_| RejectCode::Malformed.because("the topic is not UTF-8"))?;
-        let message = Message { topic, payload, received_at, retained, route };
+        let message = Message::of(topic, receipt, payload)?;
         let decoded = self.decoder.decode(message, memory);
         if let Some((route, node)) = self.decoder.out_of_step() {
             self.service.metrics.sequence_gaps.add(1);
-            self.rebirths.ask(route, node, received_at);
+            self.rebirths.ask(route, node, receipt.received_at);
         }
         let Decoded { readings, presence, .. } = decoded?;
         self.service.metrics.ignored.add(usize::from(readings.is_empty()));
+        self.service
+            .metrics
+            .frames_missed
+            .add(readings.iter().map(|it| self.frames.missed_before(it)).sum());
         for body in
             readings.into_iter().map(Body::Reading).chain(presence.into_iter().map(Body::Presence))
         {

@@ -39,12 +39,16 @@ pub(crate) fn run(service: &Service) -> Result<(), Fault> {
             });
             let is_fresh = !ticks.is_empty()
                 && ticks.values().flatten().all(|at| clock::now().since(*at) < blind_after);
-            let Some(ends) = earlier_ends.replace(cluster.ends(&readings)?).filter(|_| is_fresh)
+            let Some(ends) =
+                earlier_ends.replace(cluster.whole(&readings)?.offsets).filter(|_| is_fresh)
             else {
                 return Ok(());
             };
             // The ticks of the last round must be through the sink too, where there is one.
-            if cluster.has_passed("postgis-sink", &ends)? != Some(false) {
+            let stored = cluster.committed("postgis-sink", &readings)?;
+            if stored.iter().all(Option::is_none)
+                || stored.iter().zip(ends).all(|(next, range)| *next >= Some(range.end))
+            {
                 service.block_on(transport::request(http.get(url.clone()), "the dead-man URL"))?;
             }
             Ok(())

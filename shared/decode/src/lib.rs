@@ -18,6 +18,7 @@ mod roles;
 mod route;
 mod time;
 
+use culvert_model::raw::Receipt;
 use culvert_model::{Keyed, Presence, Reading, Reject, RejectCode, Time};
 
 use context::Context;
@@ -37,6 +38,25 @@ pub struct Message<'a> {
     pub retained: bool,
     /// The route that ingress took it by, or nothing.
     pub route: &'a str,
+}
+
+impl<'a> Message<'a> {
+    /// From a record of the raw topic.
+    pub fn of(
+        topic: &'a [u8],
+        receipt: Receipt<'a>,
+        payload: &'a [u8],
+    ) -> Result<Message<'a>, Reject> {
+        let Receipt { received_at, retained, route, oversize, size, .. } = receipt;
+        if oversize {
+            let cause =
+                format_args!("oversize: {size} bytes are over a Kafka topic's max.message.bytes");
+            return Err(RejectCode::OverLimit.because(cause));
+        }
+        let topic = str::from_utf8(topic)
+            .map_err(|_| RejectCode::Malformed.because("the topic is not UTF-8"))?;
+        Ok(Message { topic, payload, received_at, retained, route })
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]

@@ -132,7 +132,7 @@ impl Route {
         self.format.is_some()
     }
 
-    pub(crate) fn format(&self) -> Format {
+    pub fn format(&self) -> Format {
         self.format.unwrap_or(Format::Json)
     }
 

@@ -86,10 +86,7 @@ impl Database {
             (&query.district, Type::TEXT),
             (&query.named, Type::TEXT),
         ];
-        self.client
-            .batch_execute("SET timezone = 'UTC'; SET jit = off")
-            .await
-            .or_wait_for(DATABASE)?;
+        self.prepare_for_json().await?;
         let rows = self.client.query_typed_raw(&sql, parameters).await.or_wait_for(DATABASE)?;
         Ok(rows.map(|row| row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)))
     }

@@ -72,7 +72,7 @@ impl Database {
         Ok(written)
     }
 
-    async fn stored_rows(
+    pub(crate) async fn stored_rows(
         &self,
         keys: &[(&str, Time)],
     ) -> Result<HashMap<(Text, Time), Row<'static>>, Error> {

@@ -93,14 +93,11 @@ impl<'a> Checkpoints<'a> {
         let confirmed =
             async { tokio::time::timeout(TRANSACTION_TIMEOUT, delivery.confirmation()).await };
         self.cluster.service.block_on(confirmed).or_wait_for("Kafka")??;
-        (producer.0)
-            .send_offsets_to_transaction(
-                &group.list(offsets)?,
-                &group.generation()?,
-                TRANSACTION_TIMEOUT,
-            )
-            .and_then(|()| producer.0.commit_transaction(TRANSACTION_TIMEOUT))
-            .or_wait_for("Kafka")?;
+        let (offsets, generation) = (group.list(offsets)?, group.generation()?);
+        let producer = producer.within(TRANSACTION_TIMEOUT, move |client| {
+            client.send_offsets_to_transaction(&offsets, &generation, TRANSACTION_TIMEOUT)?;
+            client.commit_transaction(TRANSACTION_TIMEOUT)
+        })?;
         (self.producer, self.is_unsettled) = (Some(producer), false);
         Ok(())
     }

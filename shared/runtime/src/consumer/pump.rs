@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::checkpoint::Checkpoints;
 use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
-use crate::kafka::{Cluster, Topic};
+use crate::kafka::{Cluster, SKIPPED, Topic};
 use crate::service::Backoff;
 use crate::telemetry::Health;
 use crate::{Service, pace};
@@ -149,9 +149,15 @@ impl<'a, S: Stage> Pump<'a, S> {
         let (first, end) = self.cluster.watermarks(topic, number)?;
         if let Some(stored) = stored.filter(|stored| *stored < first) {
             let (topic, last) = (&topic.name, first - 1);
-            tracing::error!(
-                "retention removed offsets {stored} to {last} of {topic}/{number} unread"
+            let (loss, service) = (
+                format!("retention removed offsets {stored} to {last} of {topic}/{number} unread"),
+                &self.service.name,
             );
+            tracing::error!("{loss}");
+            self.cluster.remember(
+                &format!("{SKIPPED}{service} {topic}/{number}"),
+                &format!("{service}: {loss}"),
+            )?;
             self.service.metrics.expired.add((first - stored) as usize);
         }
         match committed.min(stored).unwrap_or(first).max(first) {

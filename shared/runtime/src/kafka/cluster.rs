@@ -41,7 +41,7 @@ enum Shape {
 pub struct Cluster {
     pub(crate) service: Service,
     /// Asks questions, so that none waits behind a consumer's long poll.
-    probe: BaseConsumer<Complaints>,
+    pub(super) probe: BaseConsumer<Complaints>,
     layout: Mutex<BTreeMap<String, String>>,
     watched: Mutex<Vec<Topic>>,
 }

@@ -35,7 +35,9 @@ impl<T: avro::Record> Follower<T> {
                 .set("auto.offset.reset", "earliest"))
             .create_with_context(Complaints::default())
             .or_wait_for("Kafka")?;
-            consumer.assign(&cluster.ends(topic)?).or_wait_for("Kafka")?;
+            consumer
+                .assign(&cluster.whole(topic)?.list(|range| Some(Offset::Offset(range.end)))?)
+                .or_wait_for("Kafka")?;
             Ok(Follower { consumer, records: AvroReader::new(service)?, held: None })
         })
     }
@@ -74,36 +76,19 @@ impl Cluster {
         })
     }
 
-    pub fn ends(&self, topic: &Topic) -> Result<TopicPartitionList, Fault> {
-        let mut ends = TopicPartitionList::new();
-        for partition in 0..topic.partitions {
-            let end = Offset::Offset(self.watermarks(topic, partition)?.1);
-            ends.add_partition_offset(&topic.name, partition, end).or_wait_for("Kafka")?;
-        }
-        Ok(ends)
-    }
-
-    /// Whether a service has committed these offsets. `None` if it has never run.
-    pub fn has_passed(
-        &self,
-        service: &str,
-        offsets: &TopicPartitionList,
-    ) -> Result<Option<bool>, Fault> {
+    /// For each partition, the next offset that a service will read, if it has committed one.
+    pub fn committed(&self, service: &str, topic: &Topic) -> Result<Vec<Option<i64>>, Fault> {
         let observer: BaseConsumer<_> = (consumer_settings(&self.service)
             .set("group.id", self.service.config.kafka.name(service)))
         .create_with_context(Complaints::default())
         .or_wait_for("Kafka")?;
-        let committed =
-            observer.committed_offsets(offsets.clone(), TIMEOUT).or_wait_for("Kafka")?;
-        let numbers = |list: &TopicPartitionList| {
-            Vec::from_iter(
-                list.elements().iter().map(|entry| entry.offset().to_raw().unwrap_or(-1)),
-            )
-        };
-        let committed = numbers(&committed);
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition_range(&topic.name, 0, topic.partitions - 1);
+        let committed = observer.committed_offsets(partitions, TIMEOUT).or_wait_for("Kafka")?;
         Ok(committed
+            .elements()
             .iter()
-            .any(|offset| *offset >= 0)
-            .then(|| committed.iter().zip(numbers(offsets)).all(|(done, wanted)| *done >= wanted)))
+            .map(|entry| entry.offset().to_raw().filter(|offset| *offset >= 0))
+            .collect())
     }
 }

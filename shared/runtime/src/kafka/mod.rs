@@ -18,6 +18,7 @@ pub use outbox::{Outbox, Output};
 pub use producer::{Confirmation, Delivery, Producer};
 pub use record::Record;
 pub use registry::AvroReader;
+pub use scan::Stretch;
 
 use crate::config;
 
@@ -31,6 +32,9 @@ pub const SILENCES: &str = "silences";
 
 /// What the topics and MQTT subscriptions were when first used.
 const LAYOUT: &str = "layout";
+
+/// Begins the layout's keys for records that retention removed unread.
+pub const SKIPPED: &str = "skipped ";
 
 pub(crate) fn is_own_topic(kafka: &config::Kafka, topic: &str) -> bool {
     topic.strip_prefix(&kafka.name("")).is_some_and(|suffix| {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use culvert_model::avro::MAX_RECORD_BYTES;
 use culvert_model::{Fault, OrWait};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
@@ -37,9 +37,23 @@ impl Producer {
         let mut settings = producer_settings(service, [topic]);
         // A killed writer's successor waits this long for its partitions.
         settings.set("transactional.id", id).set("transaction.timeout.ms", "20000");
-        let producer = Producer::create(&settings)?;
-        producer.0.init_transactions(2 * TIMEOUT).or_wait_for("Kafka")?;
-        Ok(producer)
+        Producer::create(&settings)?
+            .within(2 * TIMEOUT, |client| client.init_transactions(2 * TIMEOUT))
+    }
+
+    /// A transaction call can wait for ever when its coordinator dies, whatever its own timeout.
+    /// The producer is then abandoned, and the next with its id fences it.
+    pub(crate) fn within(
+        self,
+        limit: Duration,
+        call: impl FnOnce(&ThreadedProducer<Reports>) -> KafkaResult<()> + Send + 'static,
+    ) -> Result<Producer, Fault> {
+        let (done, outcome) = std::sync::mpsc::channel();
+        std::thread::spawn(move || done.send(call(&self.0).map(|()| self)).is_ok());
+        outcome
+            .recv_timeout(limit + Duration::from_secs(1))
+            .or_wait_for("Kafka")?
+            .or_wait_for("Kafka")
     }
 
     fn create(settings: &ClientConfig) -> Result<Producer, Fault> {

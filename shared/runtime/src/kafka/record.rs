@@ -34,6 +34,10 @@ impl<'a> Record<'a> {
         self.message.offset()
     }
 
+    pub fn appended_at(&self) -> Time {
+        Time(self.message.timestamp().to_millis().unwrap_or_default().saturating_mul(1000))
+    }
+
     /// The MQTT topic and the receipt that ingress wrote beside the bytes.
     pub fn raw_headers(&self) -> Result<(&[u8], Receipt<'_>), Reject> {
         // rdkafka panics on a header whose name is not UTF-8, and others may write to the topic.
@@ -59,7 +63,6 @@ impl<'a> Record<'a> {
 
     /// Sets aside a record that does not say which message it came from. Its place names it.
     pub fn unreadable(&self, reject: Reject) -> Rejected {
-        let appended_at = self.message.timestamp().to_millis().unwrap_or_default();
         let source = Source {
             ingress: format_compact!(
                 "{}/{}@{}",
@@ -67,7 +70,7 @@ impl<'a> Record<'a> {
                 self.partition(),
                 self.offset()
             ),
-            received_at: Time(appended_at.saturating_mul(1000)),
+            received_at: self.appended_at(),
         };
         Rejected::new(source, self.value(), reject)
     }

@@ -1,6 +1,9 @@
-use std::collections::BTreeSet;
+//! Reading a stretch of a topic, outside any group.
 
-use culvert_model::{Fault, OrWait};
+use std::collections::BTreeSet;
+use std::ops::{ControlFlow, Range};
+
+use culvert_model::{Fault, OrWait, Time};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Offset, TopicPartitionList};
@@ -8,53 +11,154 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::client::{Complaints, TIMEOUT, consumer_settings};
 use super::{Cluster, Record, Topic};
 
+#[derive(Clone)]
+pub struct Stretch {
+    pub topic: Topic,
+    /// By partition.
+    pub offsets: Vec<Range<i64>>,
+}
+
+impl Stretch {
+    pub fn records(&self) -> u64 {
+        self.offsets.iter().map(|range| (range.end - range.start).max(0) as u64).sum()
+    }
+
+    pub(super) fn list(
+        &self,
+        offset: impl Fn(&Range<i64>) -> Option<Offset>,
+    ) -> Result<TopicPartitionList, Fault> {
+        let mut list = TopicPartitionList::new();
+        for (partition, range) in (0..).zip(&self.offsets) {
+            offset(range)
+                .map(|at| list.add_partition_offset(&self.topic.name, partition, at))
+                .transpose()
+                .or_wait_for("Kafka")?;
+        }
+        Ok(list)
+    }
+}
+
 impl Cluster {
-    /// Reads all that has been committed to these partitions, outside any group.
+    /// All that the topic holds now.
+    pub fn whole(&self, topic: &Topic) -> Result<Stretch, Fault> {
+        let range = |partition| self.watermarks(topic, partition).map(|(first, end)| first..end);
+        Ok(Stretch {
+            topic: topic.clone(),
+            offsets: (0..topic.partitions).map(range).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// The part that Kafka appended at or after `time`.
+    pub fn since(&self, stretch: &Stretch, time: Time) -> Result<Stretch, Fault> {
+        let times = stretch.list(|_| Some(Offset::Offset((time.0 / 1_000).max(0))))?;
+        let mut later = stretch.clone();
+        for found in self.probe.offsets_for_times(times, TIMEOUT).or_wait_for("Kafka")?.elements() {
+            found.error().or_wait_for("Kafka")?;
+            let range = &mut later.offsets[found.partition() as usize];
+            let start = if let Offset::Offset(start) = found.offset() { start } else { range.end };
+            range.start = start.max(range.start).min(range.end);
+        }
+        Ok(later)
+    }
+
+    /// When the first record of each partition's part was appended.
+    pub fn first_times(&self, stretch: &Stretch) -> Result<Vec<Time>, Fault> {
+        let (mut heads, mut times) = (stretch.clone(), Vec::new());
+        heads.offsets.iter_mut().for_each(|range| range.end = range.end.min(range.start + 1));
+        self.read(&heads, |record| {
+            times.push(record.appended_at());
+            Ok(ControlFlow::Continue(()))
+        })
+        .map(|()| times)
+    }
+
+    pub fn read<E: From<Fault>>(
+        &self,
+        stretch: &Stretch,
+        each: impl FnMut(&Record<'_>) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        read(&self.reader()?, stretch, Offset::Offset, each)
+    }
+
+    /// Reads all that has been committed to these partitions of a compacted topic.
     pub(crate) fn scan(
         &self,
         topic: &Topic,
         partitions: &[i32],
         mut each: impl FnMut(&Record<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut ends = Vec::new();
-        for &partition in partitions {
-            let (first, end) = self.watermarks(topic, partition)?;
-            ends.extend((first < end).then_some((partition, end)));
-        }
-        if ends.is_empty() {
-            return Ok(());
-        }
-        let reader: BaseConsumer<Complaints> = consumer_settings(&self.service)
-            .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "10")
-            .set("fetch.max.bytes", "4194304")
-            .create_with_context(Complaints::default())
-            .or_wait_for("Kafka")?;
-        let what = format!("topic {}", topic.name);
-        let mut assignment = TopicPartitionList::new();
-        for &(partition, end) in &ends {
+        let (mut stretch, mut reader) = (self.whole(topic)?, None);
+        for (partition, range) in (0..).zip(&mut stretch.offsets) {
+            if range.is_empty() || !partitions.contains(&partition) {
+                *range = 0..0;
+                continue;
+            }
+            let (what, reader) = (
+                format!("topic {}", topic.name),
+                match &reader {
+                    Some(reader) => reader,
+                    None => &*reader.insert(self.reader()?),
+                },
+            );
             // This reader sees the end as the start of the first open transaction.
-            if reader.fetch_watermarks(&topic.name, partition, TIMEOUT).or_wait_for(&what)?.1 < end
+            if reader.fetch_watermarks(&topic.name, partition, TIMEOUT).or_wait_for(&what)?.1
+                < range.end
             {
                 return Err(Fault::waiting_for(
                     what,
                     "its last writer's transaction is still open",
                 ));
             }
-            assignment
-                .add_partition_offset(&topic.name, partition, Offset::Beginning)
-                .or_wait_for(&what)?;
+            // Compaction may move a key's value past the end while this reads.
+            range.end = i64::MAX;
         }
-        reader.assign(&assignment).or_wait_for(&what)?;
-
-        let mut unread: BTreeSet<_> = ends.iter().map(|(partition, _)| *partition).collect();
-        while !unread.is_empty() {
-            match reader.poll(2 * TIMEOUT) {
-                Some(Err(KafkaError::PartitionEOF(partition))) => drop(unread.remove(&partition)),
-                Some(message) => each(&Record::new(0, message.or_wait_for(&what)?))?,
-                None => return Err(Fault::waiting_for(what, "reading it timed out")),
-            }
-        }
-        Ok(())
+        let Some(reader) = reader else { return Ok(()) };
+        read(
+            &reader,
+            &stretch,
+            |_| Offset::Beginning,
+            |record| each(record).map(ControlFlow::Continue),
+        )
     }
+
+    fn reader(&self) -> Result<BaseConsumer<Complaints>, Fault> {
+        consumer_settings(&self.service)
+            .set("enable.partition.eof", "true")
+            .set("fetch.wait.max.ms", "10")
+            .set("fetch.max.bytes", "4194304")
+            .create_with_context(Complaints::default())
+            .or_wait_for("Kafka")
+    }
+}
+
+fn read<E: From<Fault>>(
+    reader: &BaseConsumer<Complaints>,
+    stretch: &Stretch,
+    start: impl Fn(i64) -> Offset,
+    mut each: impl FnMut(&Record<'_>) -> Result<ControlFlow<()>, E>,
+) -> Result<(), E> {
+    let what = format!("topic {}", stretch.topic.name);
+    let assignment = stretch.list(|range| (!range.is_empty()).then(|| start(range.start)))?;
+    reader.assign(&assignment).or_wait_for(&what)?;
+    let mut unread: BTreeSet<_> = assignment.elements().iter().map(|it| it.partition()).collect();
+    while !unread.is_empty() {
+        let record = match reader.poll(2 * TIMEOUT) {
+            Some(Err(KafkaError::PartitionEOF(partition))) => {
+                unread.remove(&partition);
+                continue;
+            }
+            Some(message) => Record::new(0, message.or_wait_for(&what)?),
+            None => return Err(Fault::waiting_for(what, "reading it timed out").into()),
+        };
+        let end = stretch.offsets[record.partition() as usize].end;
+        if record.offset() < end && each(&record)?.is_break() {
+            break;
+        }
+        if record.offset() >= end - 1 && unread.remove(&record.partition()) {
+            let mut done = TopicPartitionList::new();
+            done.add_partition(&stretch.topic.name, record.partition());
+            reader.pause(&done).or_wait_for(&what)?;
+        }
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::config::{Broker, MqttVersion};
 
 const CLOSED: &str = "it closed the connection";
 const TIMEOUT: Duration = Duration::from_secs(10);
-pub(super) const READ_BYTES: usize = 512 << 10;
+const READ_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Session {

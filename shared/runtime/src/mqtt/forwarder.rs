@@ -6,15 +6,13 @@ use std::time::Duration;
 use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
 use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
-use super::connection::READ_BYTES;
 use super::pending::Pending;
-use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge};
+use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge, socket};
 use crate::service::Backoff;
 use crate::spool::Spool;
 use crate::telemetry::Health;
 use crate::{Service, clock, pace};
 
-/// Short enough that a burst fits in the socket's buffers meanwhile.
 const LONGEST_REST: Duration = Duration::from_millis(25);
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -122,7 +120,7 @@ impl Forwarder<'_> {
                     self.hand_on(vec![Arrival { tick: true, ..Arrival::default() }], Vec::new());
                 }
                 bytes = link.fill(), if has_room => {
-                    let is_drained = bytes? < READ_BYTES;
+                    let is_drained = bytes? < socket::surely_holds();
                     heard_at = Instant::now();
                     let messages = self.take_packets(&mut link)?;
                     if is_drained {

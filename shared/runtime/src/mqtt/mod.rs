@@ -5,6 +5,7 @@ mod connection;
 pub mod edge;
 mod forwarder;
 mod pending;
+mod socket;
 mod source;
 mod wire;
 

@@ -14,6 +14,7 @@ pub struct Metrics {
     pub ignored: Counter,
     pub conflicts: Counter,
     pub sequence_gaps: Counter,
+    pub frames_missed: Counter,
     pub mqtt_sessions_lost: Counter,
     pub mqtt_unprotected: Gauge,
     pub broker_dropped: Gauge,
@@ -62,6 +63,7 @@ impl Metrics {
                 "sequence_gaps",
                 "Sparkplug messages that showed an earlier one to be missing",
             ),
+            frames_missed: counter("frames_missed", "Jumps in LoRaWAN frame counters, in frames"),
             faults: counter("faults", "Attempts that failed and are made again"),
             mqtt_sessions_lost: counter("mqtt_sessions_lost", "Connections that found no session"),
             mqtt_unprotected: gauge(
