@@ -150,7 +150,7 @@ fn gaps_explain_and_status_say_what_never_came() {
         &known["rejects"][0]["payload"],
     ];
     assert_eq!(parts, ["P-1", "cover_tripped", "{"]);
-    println!("{}", site.command("explain lora"));
+    assert!(site.command("explain lora").contains("installation\n  asset id      P-1\n"));
 
     // The broker forgets the session, and then overflows the new one.
     site.mosquitto.restart();
@@ -166,5 +166,5 @@ fn gaps_explain_and_status_say_what_never_came() {
         ask(&site, "status").1["database"],
         json!({"rejects": 1, "frames_missed_last_hour": 3})
     );
-    println!("{}", site.command("status"));
+    assert!(site.command("status").contains("lag records  lag seconds"));
 }

@@ -8,14 +8,14 @@ use culvert_runtime::Service;
 use culvert_runtime::config::Edge;
 use culvert_runtime::kafka::Confirmation;
 use culvert_runtime::mqtt::{Connection, Incoming, Outgoing, Publish, Session, edge};
-use culvert_runtime::spool::Onward;
+use culvert_runtime::spool::{LOADS_IN_FLIGHT, Onward};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, interval};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Uplink {
-    loads: mpsc::UnboundedSender<(Parcel, Outcome)>,
+    loads: mpsc::Sender<(Parcel, Outcome)>,
 }
 
 type Outcome = oneshot::Sender<Result<(), Fault>>;
@@ -26,7 +26,7 @@ impl Uplink {
         let mut link =
             service.block_on(Connection::open(&settings.upstream, &client_id, Session::Clean))?;
         link.queue(Outgoing::Subscribe(&[edge::receipts_topic(&settings.id)]))?;
-        let (loads, queued) = mpsc::unbounded_channel();
+        let (loads, queued) = mpsc::channel(LOADS_IN_FLIGHT);
         let mut exchange = Exchange {
             link,
             topic: edge::parcels_topic(&settings.id),
@@ -54,7 +54,7 @@ impl Onward for Uplink {
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
         let arrivals = load.iter().flat_map(|parcel| parcel.arrivals.iter().cloned()).collect();
         let (outcome, receipt) = oneshot::channel();
-        _ = self.loads.send((Parcel { arrivals, ..Parcel::default() }, outcome));
+        _ = self.loads.try_send((Parcel { arrivals, ..Parcel::default() }, outcome));
         Ok(Box::pin(async { receipt.await.or_wait_for("the central broker")? }))
     }
 }
@@ -62,7 +62,7 @@ impl Onward for Uplink {
 struct Exchange {
     link: Connection,
     topic: String,
-    queued: mpsc::UnboundedReceiver<(Parcel, Outcome)>,
+    queued: mpsc::Receiver<(Parcel, Outcome)>,
     /// By the text of the receipt.
     awaited: VecDeque<(String, Outcome)>,
     last_id: u16,

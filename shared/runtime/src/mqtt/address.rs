@@ -4,10 +4,9 @@ use culvert_model::{Fault, OrWait};
 use native_tls::{Certificate, TlsConnector};
 use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncRead, AsyncWrite};
-
+use tokio::net::TcpStream;
 use url::Url;
 
-use super::socket;
 use crate::config::Broker;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -49,8 +48,8 @@ impl Address {
     }
 
     pub(super) async fn connect(&self, broker: &Broker) -> Result<Box<dyn Stream>, Fault> {
-        let socket = socket::connect(&self.host, self.port).await.or_wait_for(self)?;
-
+        let socket = TcpStream::connect((self.host.as_str(), self.port)).await.or_wait_for(self)?;
+        socket.set_nodelay(true).or_wait_for(self)?;
         if !self.is_tls {
             return Ok(Box::new(socket));
         }

@@ -7,13 +7,15 @@ use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
 use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
 use super::pending::Pending;
-use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge, socket};
+use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge};
 use crate::service::Backoff;
 use crate::spool::Spool;
 use crate::telemetry::Health;
 use crate::{Service, clock, pace};
 
-const LONGEST_REST: Duration = Duration::from_millis(25);
+/// A larger read may have been a full TCP window, with the broker's short queue filling behind it.
+const SURELY_DRAINED_BYTES: usize = 32 << 10;
+const LONGEST_REST: Duration = Duration::from_millis(3);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -120,7 +122,7 @@ impl Forwarder<'_> {
                     self.hand_on(vec![Arrival { tick: true, ..Arrival::default() }], Vec::new());
                 }
                 bytes = link.fill(), if has_room => {
-                    let is_drained = bytes? < socket::surely_holds();
+                    let is_drained = bytes? < SURELY_DRAINED_BYTES;
                     heard_at = Instant::now();
                     let messages = self.take_packets(&mut link)?;
                     if is_drained {

@@ -5,7 +5,6 @@ mod connection;
 pub mod edge;
 mod forwarder;
 mod pending;
-mod socket;
 mod source;
 mod wire;
 

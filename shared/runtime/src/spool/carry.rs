@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 use culvert_model::{Fault, Parcel, Time};
 
 use super::{Spool, lock};
-use crate::Service;
 use crate::kafka::Confirmation;
 use crate::telemetry::Health;
+use crate::{Service, pace};
 
-const LOADS_IN_FLIGHT: usize = 16;
+pub const LOADS_IN_FLIGHT: usize = 16;
+
+/// Well inside the time after which the disk takes over.
+const LONGEST_REST: Duration = Duration::from_millis(20);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -37,19 +40,24 @@ impl Spool {
     pub fn carry<O: Onward>(&self, service: &Service, mut onward: O) -> Result<(), Fault> {
         let (mut in_flight, mut sent) = (VecDeque::<Load>::new(), lock(&self.queue).confirmed);
         while !lock(&self.queue).is_closed {
+            let mut messages = 0;
             while in_flight.len() < LOADS_IN_FLIGHT
                 && let parcels = self.next(sent, O::LOAD_BYTES)?
                 && let Some((through, last)) = parcels.last()
             {
                 let load: Vec<&Parcel> = parcels.iter().map(|(_, parcel)| &**parcel).collect();
-                sent = *through;
+                let count = load.iter().map(|parcel| parcel.messages()).sum();
+                (sent, messages) = (*through, messages + count);
                 in_flight.push_back(Load {
                     through: sent,
                     received_at: last.last_received_at(),
-                    messages: load.iter().map(|parcel| parcel.messages()).sum(),
+                    messages: count,
                     sent_at: Instant::now(),
                     confirmation: onward.send(&load)?,
                 });
+            }
+            if in_flight.len() < LOADS_IN_FLIGHT {
+                std::thread::sleep(pace::linger(messages, LONGEST_REST));
             }
             // An outage gives no error, so it shows only as a load that stays unconfirmed.
             match in_flight.front() {
