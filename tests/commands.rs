@@ -76,7 +76,8 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[_], &str); 18] = [
+    let cases: [(&str, &[_], &str); 19] = [
+        ("mqtt.edges = true\nspool.overflow = \"drop_oldest\"", &[], "an edge deletes"),
         ("database.retention = \"6m\"", &[], "a day or more"),
         ("mqtt.password = 48151623", &[], "invalid type: integer, expected a string"),
         (

@@ -7,8 +7,8 @@ use std::time::Duration;
 use culvert_decode::{Decoded, Format, Memory, Message};
 use culvert_model::raw::Receipt;
 use culvert_model::{Fault, Reject, Source, Text, Time, avro};
-use culvert_runtime::Service;
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Record, Stretch};
+use culvert_runtime::{Service, clock};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// How far apart the clocks of Kafka, an ingress and a device with a usable time can be.
@@ -54,14 +54,21 @@ impl<'a> Logs<'a> {
                 .iter_mut()
                 .filter(|range| range.start == 0)
                 .for_each(|range| *range = 0..0);
-            // Retention leaves all that is younger than itself, also where it has emptied a partition.
-            let oldest_kept = culvert_runtime::clock::now() - service.config.kafka.retention.0;
             let is_emptied =
                 trimmed.offsets.iter().any(|range| range.start > 0 && range.is_empty());
-            let firsts = cluster.first_times(&trimmed)?.into_iter().map(|first| {
-                if stretch.topic.id == raw.topic.id { first } else { first.min(oldest_kept) }
+            let lost_until = if is_emptied {
+                Some(clock::now())
+            } else {
+                cluster.first_times(&trimmed)?.into_iter().max()
+            };
+            // Rejects may be weeks apart, so their first says little. Raw has ticks, and must be certain.
+            let oldest_kept = clock::now() - service.config.kafka.retention.0;
+            let is_raw = stretch.topic.id == raw.topic.id;
+            whole_since = whole_since.max(if is_raw {
+                lost_until
+            } else {
+                lost_until.min(Some(oldest_kept))
             });
-            whole_since = whole_since.max(firsts.chain(is_emptied.then_some(oldest_kept)).max());
         }
         let whole_since = whole_since.map(|time| time + CLOCK_SLACK);
         Ok(Logs { service, cluster, scope, raw, readings, rejects, decoded_until, whole_since })

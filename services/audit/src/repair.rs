@@ -18,6 +18,8 @@ pub struct Repairs {
     pub rejects_resolved: u64,
     /// Messages that today's settings reject. Any rows that they gave stay.
     pub unreadable: u64,
+    /// Repaired before, and made in part of messages outside the scope, so their parts are unknown.
+    pub rows_needing_a_wider_scope: u64,
 }
 
 struct Writer {
@@ -163,7 +165,12 @@ impl Logs<'_> {
             let wanted = wanted(&items);
             let wanted = Vec::from_iter(wanted.iter().map(|change| &**change));
             let row = |changes| merged(changes).map(|(_, reading): (Time, _)| reading);
+            let is_blended = items.iter().any(|it| it.role == Role::Other)
+                && items.iter().any(|it| it.change.operation == Operation::Replace);
             if row(&logged) == row(&wanted) {
+                Ok(())
+            } else if is_blended {
+                writer.counts.rows_needing_a_wider_scope += 1;
                 Ok(())
             } else {
                 writer.set_row(&wanted, &items[items.len() - 1].change)

@@ -32,7 +32,6 @@ impl Uplink {
             topic: edge::parcels_topic(&settings.id),
             queued,
             awaited: VecDeque::new(),
-            last_id: 0,
         };
         service.spawn(async move {
             if let Err(fault) = exchange.run().await {
@@ -65,7 +64,6 @@ struct Exchange {
     queued: mpsc::Receiver<(Parcel, Outcome)>,
     /// By the text of the receipt.
     awaited: VecDeque<(String, Outcome)>,
-    last_id: u16,
 }
 
 impl Exchange {
@@ -105,13 +103,8 @@ impl Exchange {
     fn publish(&mut self, parcel: &Parcel) -> Result<(), Fault> {
         let mut payload = Vec::new();
         avro::encode(parcel, None, &mut payload);
-        self.last_id = self.last_id % u16::MAX + 1;
+        // At QoS 0, so that the broker does not queue every attempt while ingress is away.
         let (topic, payload) = (self.topic.clone().into(), payload.into());
-        self.link.queue(Outgoing::Publish(Publish {
-            topic,
-            payload,
-            id: self.last_id,
-            ..Publish::default()
-        }))
+        self.link.queue(Outgoing::Publish(Publish { topic, payload, ..Publish::default() }))
     }
 }

@@ -12,6 +12,7 @@ const RAW: usize = 0;
 
 /// Decides which Kafka topics get a message. Each gets it once, by the first route that names it.
 pub(crate) struct Router<'a> {
+    client_id: String,
     producer: Producer,
     /// The raw topic first.
     topics: Vec<Topic>,
@@ -41,6 +42,7 @@ impl<'a> Router<'a> {
             resolved.push((route, destinations));
         }
         Ok(Router {
+            client_id: source.client_id.clone(),
             producer: Producer::new(service, &topics)?,
             topics,
             subscriptions: Filter::disjoint(resolved.iter().map(|(route, _)| &route.filter)),
@@ -55,7 +57,7 @@ impl<'a> Router<'a> {
         sending: &mut Sending<'_>,
         plan: &mut Vec<(usize, Option<&'a Route>)>,
     ) -> Result<(), Fault> {
-        self.plan(sending.topic, plan);
+        self.plan(sending, plan);
         // The raw topic comes last, and says whether the message fitted the others.
         for &(destination, route) in &*plan {
             self.produce(sending, destination, route)?;
@@ -83,7 +85,11 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    fn plan(&self, topic: &str, plan: &mut Vec<(usize, Option<&'a Route>)>) {
+    fn plan(
+        &self,
+        &Sending { topic, ingress, .. }: &Sending<'_>,
+        plan: &mut Vec<(usize, Option<&'a Route>)>,
+    ) {
         plan.clear();
         for (route, destinations) in
             self.routes.iter().filter(|(route, _)| route.filter.matches(topic))
@@ -96,8 +102,12 @@ impl<'a> Router<'a> {
         }
         plan.sort_unstable_by_key(|(destination, _)| *destination == RAW);
         // What only a widened subscription matches was never asked for. Anything else that has no
-        // route is the backlog of a filter since removed, and is kept.
-        if plan.is_empty() && !self.subscriptions.iter().any(|filter| filter.matches(topic)) {
+        // route is an edge's, or the backlog of a filter since removed, and is kept.
+        let is_unasked = || {
+            ingress == self.client_id
+                && self.subscriptions.iter().any(|filter| filter.matches(topic))
+        };
+        if plan.is_empty() && !is_unasked() {
             plan.push((RAW, None));
         }
     }

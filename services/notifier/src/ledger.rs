@@ -120,3 +120,62 @@ impl Entry {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Time = Time(1_773_108_000_000_000);
+
+    /// What is told, by the minute, of a trip that clears at minute 3 and is acknowledged at `seen`.
+    fn told(policy: &Policy, seen: u32) -> Vec<(u32, Occasion)> {
+        let (mut entry, mut told) = (Entry::default(), Vec::new());
+        for minute in 0..100 {
+            let now = START + Duration::from_mins(minute.into());
+            let cleared_at = (minute >= 3).then_some(START + Duration::from_mins(3));
+            let episode = Episode {
+                id: "id".into(),
+                revision: 1,
+                kind: AlertKind::CoverTripped.as_str().into(),
+                sensor_id: "A".into(),
+                district: None,
+                raised_at: START,
+                cleared_at,
+                reported_at: START,
+                evidence: Default::default(),
+                withdrawn: false,
+            };
+            entry.revise(episode, now);
+            while let Some(occasion) = entry.owed(
+                policy,
+                |_| Standing { is_acknowledged: minute >= seen, is_muted: false },
+                now,
+            ) {
+                entry.note_told(occasion, policy, now);
+                told.push((minute, occasion));
+            }
+        }
+        told
+    }
+
+    #[test]
+    fn a_trip_that_is_over_is_still_pressed_until_somebody_has_seen_it() {
+        use Occasion::{Cleared, Raised, Reminder};
+        let webhook = Policy {
+            is_stateful: false,
+            tells_clears: false,
+            remind_after: Duration::from_mins(15),
+            reminders: 2,
+            history_until: Time(0),
+        };
+        assert_eq!(told(&webhook, 99), [(0, Raised), (15, Reminder(1)), (30, Reminder(2))]);
+        assert_eq!(told(&webhook, 20), [(0, Raised), (15, Reminder(1))]);
+        assert_eq!(told(&Policy { tells_clears: true, ..webhook }, 5), [(0, Raised), (3, Cleared)]);
+
+        let firing = (0..6).map(|minute| (minute, Raised));
+        assert_eq!(
+            told(&Policy { is_stateful: true, ..webhook }, 6),
+            Vec::from_iter(firing.chain([(6, Cleared)]))
+        );
+    }
+}

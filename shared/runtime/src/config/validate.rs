@@ -6,7 +6,7 @@ use std::time::Duration;
 use culvert_decode::{Decoder, Projector, Route};
 use culvert_model::Period;
 
-use super::{Broker, Config, Kafka};
+use super::{Broker, Config, Kafka, Overflow};
 use crate::mqtt::Address;
 
 pub(super) struct Invalid {
@@ -84,6 +84,14 @@ impl Config {
                 format!("brokers.{name}")
             };
             at(format!("{section}.url"), Address::parse(&broker.url))?;
+            let keeps_all = !broker.edges || self.spool.overflow == Overflow::Wait;
+            at(
+                format!("{section}.edges"),
+                require(
+                    keeps_all,
+                    "an edge deletes what gets a receipt, so spool.overflow must be \"wait\"",
+                ),
+            )?;
             let client_id = self.client_id(name, broker);
             at(format!("{section}.client_id"), one_word(&client_id))?;
             let is_alone = sessions.insert((session_owner(broker), client_id));

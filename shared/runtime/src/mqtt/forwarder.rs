@@ -17,6 +17,9 @@ use crate::{Service, clock, pace};
 const SURELY_DRAINED_BYTES: usize = 32 << 10;
 const LONGEST_REST: Duration = Duration::from_millis(3);
 
+/// A parcel is never split, and an edge's must fit a slow link.
+const PARCEL_BYTES: usize = 32 << 10;
+
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Fills the spool from the broker until the process stops, while `carry` empties it.
@@ -164,7 +167,7 @@ impl Forwarder<'_> {
 
     /// Hands on the messages that have been read. Returns how many there were.
     fn take_packets(&mut self, link: &mut Connection) -> Result<usize, Fault> {
-        let (mut arrivals, mut ids, mut count) = (Vec::new(), Vec::new(), 0);
+        let (mut arrivals, mut ids, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
         let takes_edges = self.source.broker.edges;
         let outcome = loop {
             match link.buffered() {
@@ -174,9 +177,6 @@ impl Forwarder<'_> {
                     ids.push(publish.id)
                 }
                 Ok(Some(Incoming::Publish(publish))) => {
-                    if publish.id == 0 && !self.source.is_unprotected.load(Relaxed) {
-                        self.note_protection(false, link);
-                    }
                     ids.push(publish.id);
                     if takes_edges && let Some((parcel, receipt)) = edge::unpack(&publish) {
                         count += parcel.messages();
@@ -188,8 +188,16 @@ impl Forwarder<'_> {
                             Some(receipt),
                         );
                     } else {
-                        count += 1;
+                        if publish.id == 0 && !self.source.is_unprotected.load(Relaxed) {
+                            self.note_protection(false, link);
+                        }
+                        (count, bytes) =
+                            (count + 1, bytes + publish.topic.len() + publish.payload.len());
                         arrivals.push(arrival(publish));
+                        if bytes >= PARCEL_BYTES {
+                            bytes = 0;
+                            self.hand_on(std::mem::take(&mut arrivals), std::mem::take(&mut ids));
+                        }
                     }
                 }
                 Ok(Some(Incoming::Subscribed(grants))) => self.judge(&grants, link),

@@ -80,11 +80,16 @@ impl Disk {
 
     fn reopen(&mut self) -> Result<Database, Error> {
         let database = Database::builder().set_cache_size(CACHE_BYTES).create(&self.path)?;
-        let (transaction, mut held) = (database.begin_write()?, Held::default());
-        for row in transaction.open_table(PARCELS)?.iter()? {
+        // Only a new file is written to, so that one on a full disk can still be emptied.
+        if database.begin_read()?.list_tables()?.next().is_none() {
+            let transaction = database.begin_write()?;
+            transaction.open_table(PARCELS)?;
+            transaction.commit()?;
+        }
+        let mut held = Held::default();
+        for row in database.begin_read()?.open_table(PARCELS)?.iter()? {
             held.add(row?.1.value());
         }
-        transaction.commit()?;
         self.held = held;
         Ok(database)
     }
