@@ -1,4 +1,4 @@
-//! The alert service with 100,000 sensors, each of which has filled its ring of recent samples.
+//! The alert service with 100,000 sensors.
 
 use std::time::{Duration, Instant};
 
