@@ -110,7 +110,7 @@ impl Stage for Sink<'_> {
                 to,
             })
             .collect();
-        let changes = Vec::with_capacity(self.batch.changes.len());
+        let changes = Vec::with_capacity(self.batch.changes.len() * 5 / 4);
         let batch = std::mem::replace(&mut self.batch, Batch { changes, ..Batch::default() });
         Ok(Box::pin(async move {
             let written = database.write(&batch, &moves).await?;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use culvert_model::{Fault, OrWait};
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{
     BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata,
@@ -43,13 +43,13 @@ impl<'a> Group<'a> {
     }
 
     pub(super) fn is_rebalancing(&self) -> bool {
-        !self.consumer.context().changes().is_empty()
+        !self.consumer.context().changes.lock().is_empty()
     }
 
     /// Carries out the held changes, and returns what was revoked. New partitions start paused.
     pub(super) fn rebalance(&mut self) -> Result<Vec<Partition>, Fault> {
         let mut revoked = Vec::new();
-        let changes = std::mem::take(&mut *self.consumer.context().changes());
+        let changes = std::mem::take(&mut *self.consumer.context().changes.lock());
         for change in changes {
             match &change {
                 Change::Assign(list) => {
@@ -179,12 +179,6 @@ struct Membership {
     complaints: Complaints,
 }
 
-impl Membership {
-    fn changes(&self) -> MutexGuard<'_, VecDeque<Change>> {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl ClientContext for Membership {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.complaints.log(level, facility, message);
@@ -209,7 +203,7 @@ impl ConsumerContext for Membership {
         if self.is_leaving.load(Relaxed) {
             _ = change.carry_out(consumer);
         } else {
-            self.changes().push_back(change);
+            self.changes.lock().push_back(change);
         }
     }
 }

@@ -1,6 +1,6 @@
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -52,7 +52,7 @@ pub(crate) struct Complaints(Mutex<Option<String>>);
 
 impl Complaints {
     pub(super) fn last(&self) -> Option<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 }
 
@@ -65,7 +65,7 @@ impl ClientContext for Complaints {
         tracing::debug!("librdkafka: {error}: {reason}");
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
             let reason = reason.split(" (after ").next().unwrap_or(reason);
-            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+            *self.0.lock() = Some(reason.to_owned());
         }
     }
 }

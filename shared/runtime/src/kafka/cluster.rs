@@ -1,11 +1,12 @@
 //! Creates the topics that a service needs, and makes sure that they stay the same topics.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use culvert_model::avro::MAX_RECORD_BYTES;
 use culvert_model::{Fault, OrWait};
+use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
@@ -102,13 +103,13 @@ impl Cluster {
             };
             self.topic(&name, self.unchanged(&name, &first_seen)?)
         })?;
-        lock(&self.watched).push(topic.clone());
+        self.watched.lock().push(topic.clone());
         Ok(topic)
     }
 
     /// Fails for good if any of the service's topics is not the one that it first saw.
     pub(crate) fn verify(&self) -> Result<(), Fault> {
-        let watched = lock(&self.watched).clone();
+        let watched = self.watched.lock().clone();
         watched.iter().try_for_each(|Topic { name, id, partitions, .. }| {
             self.unchanged(name, &spell(Identity { id: *id, partitions: *partitions })).map(drop)
         })
@@ -247,19 +248,20 @@ impl Cluster {
         let topic = self.find_or_create(&name, Shape::Compacted { partitions: 1 })?;
         self.scan(&topic, &[0], |record| {
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-            lock(&self.layout).insert(text(record.key()), text(record.value()));
+            self.layout.lock().insert(text(record.key()), text(record.value()));
             Ok(())
         })
     }
 
     /// What the layout topic holds under `key`, as far as this service has seen.
     pub fn recall(&self, key: &str) -> Option<String> {
-        lock(&self.layout).get(key).cloned()
+        self.layout.lock().get(key).cloned()
     }
 
     /// The values of the keys that begin so.
     pub fn recall_all(&self, prefix: &str) -> Vec<String> {
-        lock(&self.layout)
+        self.layout
+            .lock()
             .iter()
             .filter(|(key, _)| key.starts_with(prefix))
             .map(|(_, value)| value.clone())
@@ -273,7 +275,7 @@ impl Cluster {
         producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
         let confirmed = async { tokio::time::timeout(TIMEOUT, delivery.confirmation()).await };
         self.service.block_on(confirmed).or_wait_for("Kafka")??;
-        lock(&self.layout).insert(key.to_owned(), value.to_owned());
+        self.layout.lock().insert(key.to_owned(), value.to_owned());
         Ok(())
     }
 }
@@ -286,10 +288,6 @@ fn spell(Identity { id, partitions }: Identity) -> String {
 
 fn admin_options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn watch(cluster: &Weak<Cluster>) {

@@ -101,6 +101,7 @@ impl Forwarder<'_> {
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let [mut heard_at, mut pinged_at] = [Instant::now(); 2];
+        let mut since_rest = 0;
         loop {
             link.flush().await?;
             let has_room = self.pending.has_room();
@@ -127,10 +128,10 @@ impl Forwarder<'_> {
                 bytes = link.fill(), if has_room => {
                     let is_drained = bytes? < SURELY_DRAINED_BYTES;
                     heard_at = Instant::now();
-                    let messages = self.take_packets(&mut link)?;
+                    since_rest += self.take_packets(&mut link)?;
                     if is_drained {
                         // An async sleep would still wake for every packet.
-                        std::thread::sleep(pace::linger(messages, LONGEST_REST));
+                        std::thread::sleep(pace::linger(std::mem::take(&mut since_rest), LONGEST_REST));
                     }
                 }
             }

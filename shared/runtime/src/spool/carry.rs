@@ -4,16 +4,17 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use culvert_model::{Fault, Parcel, Time};
+use tokio::time::sleep;
 
-use super::{Spool, lock};
+use super::Spool;
 use crate::kafka::Confirmation;
 use crate::telemetry::Health;
 use crate::{Service, pace};
 
 pub const LOADS_IN_FLIGHT: usize = 16;
 
-/// Well inside the time after which the disk takes over.
-const LONGEST_REST: Duration = Duration::from_millis(20);
+/// With the time that a confirmation takes, still inside that after which the disk takes over.
+const LONGEST_REST: Duration = Duration::from_millis(40);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -36,10 +37,11 @@ struct Load {
 }
 
 impl Spool {
-    /// From the first unconfirmed parcel, until the spool is closed or the next step fails.
+    /// From the first unconfirmed parcel, until the spool is finished or the next step fails.
     pub fn carry<O: Onward>(&self, service: &Service, mut onward: O) -> Result<(), Fault> {
-        let (mut in_flight, mut sent) = (VecDeque::<Load>::new(), lock(&self.queue).confirmed);
-        while !lock(&self.queue).is_closed {
+        let (mut in_flight, mut sent) = (VecDeque::<Load>::new(), self.queue.lock().confirmed);
+        while !self.queue.lock().is_finished() {
+            self.queue.lock().gathered_bytes = 0;
             let mut messages = 0;
             while in_flight.len() < LOADS_IN_FLIGHT
                 && let parcels = self.next(sent, O::LOAD_BYTES)?
@@ -55,9 +57,9 @@ impl Spool {
                     sent_at: Instant::now(),
                     confirmation: onward.send(&load)?,
                 });
-            }
-            if in_flight.len() < LOADS_IN_FLIGHT {
-                std::thread::sleep(pace::linger(messages, LONGEST_REST));
+                if load.iter().map(|parcel| parcel.bytes()).sum::<usize>() < O::LOAD_BYTES {
+                    break;
+                }
             }
             // An outage gives no error, so it shows only as a load that stays unconfirmed.
             match in_flight.front() {
@@ -66,21 +68,48 @@ impl Spool {
                     .wait(Health::WORK, format!("waiting for {} to confirm messages", O::NAME)),
                 _ => service.health.clear(Health::WORK),
             }
-            let oldest = async { Some((&mut in_flight.front_mut()?.confirmation).await) };
-            let confirmed = service.block_on(async {
-                tokio::select! {
-                    biased;
-                    Some(outcome) = oldest => outcome.map(|()| true),
-                    () = self.wakes_carrier.notified() => Ok(false),
-                    () = tokio::time::sleep(Duration::from_secs(1)) => Ok(false),
-                }
-            })?;
-            if let Some(load) = in_flight.pop_front_if(|_| confirmed) {
-                self.confirm(load.through, load.received_at);
-                service.metrics.written.add(load.messages);
-                service.metrics.note_write(load.sent_at.elapsed());
-            }
+            service.block_on(self.rest(service, &mut in_flight, sent, messages))?;
         }
         Ok(())
+    }
+
+    /// Passes confirmations on as they come, until the next load has gathered and there is room.
+    async fn rest(
+        &self,
+        service: &Service,
+        in_flight: &mut VecDeque<Load>,
+        sent: u64,
+        last_messages: usize,
+    ) -> Result<(), Fault> {
+        let had_room = in_flight.len() < LOADS_IN_FLIGHT;
+        let gathered = async {
+            let linger = pace::linger(last_messages, LONGEST_REST);
+            // The timer cannot wait for less.
+            if linger >= Duration::from_millis(1) {
+                _ = tokio::time::timeout(linger, self.has_load.notified()).await;
+            }
+            if !had_room || self.queue.lock().last <= sent {
+                tokio::select! {
+                    () = self.has_parcel.notified(), if had_room => {}
+                    () = sleep(Duration::from_secs(1)) => {}
+                }
+            }
+        };
+        let mut gathered = std::pin::pin!(gathered);
+        loop {
+            let oldest = async { Some((&mut in_flight.front_mut()?.confirmation).await) };
+            tokio::select! {
+                biased;
+                Some(outcome) = oldest => outcome?,
+                () = &mut gathered => return Ok(()),
+            }
+            let load = in_flight.pop_front().expect("it has just been confirmed");
+            self.confirm(load.through, load.received_at);
+            service.metrics.written.add(load.messages);
+            service.metrics.note_write(load.sent_at.elapsed());
+            if !had_room {
+                return Ok(());
+            }
+        }
     }
 }

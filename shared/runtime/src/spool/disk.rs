@@ -1,8 +1,10 @@
 //! Numbered parcels in a redb file, whose commits are atomic and synced.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use culvert_model::{Fault, OrWait, Parcel, avro};
@@ -13,6 +15,8 @@ use crate::config::{Overflow, Spool};
 /// Each with its count of messages.
 const PARCELS: TableDefinition<u64, (u64, &[u8])> = TableDefinition::new("parcels");
 
+const FILTERS: TableDefinition<&str, ()> = TableDefinition::new("filters");
+
 const CACHE_BYTES: usize = 4 << 20;
 
 pub(super) type Numbered = (u64, Arc<Parcel>);
@@ -20,7 +24,9 @@ pub(super) type Numbered = (u64, Arc<Parcel>);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Held {
     pub(super) messages: u64,
-    pub(super) bytes: u64,
+    bytes: u64,
+    /// No parcel has a higher number.
+    pub(super) last: u64,
 }
 
 impl Held {
@@ -38,6 +44,8 @@ pub(super) struct Outcome {
     /// The last of the new parcels that was stored, or dropped by policy.
     pub(super) through: Option<u64>,
     pub(super) dropped: u64,
+    /// The messages that are then on disk.
+    pub(super) held: u64,
 }
 
 pub(super) struct Disk {
@@ -45,20 +53,54 @@ pub(super) struct Disk {
     /// `None` after a failure, when redb must open the file anew.
     database: Option<Database>,
     pub(super) held: Held,
+    pub(super) damaged_files: usize,
 }
 
 impl Disk {
-    /// With the highest number that it holds.
-    pub(super) fn open(directory: PathBuf, name: &str) -> Result<(Disk, u64), Fault> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(|error| {
+    /// A file that is damaged is set aside, since waiting would also lose what comes next.
+    pub(super) fn open(path: &Path) -> Result<Disk, Fault> {
+        let directory = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(|error| {
             let cause = format_args!("the spool directory {}: {error}", directory.display());
             Fault::fatal(cause, "Set spool.dir to one that can be written")
         })?;
-        let mut disk = Disk { path: directory.join(name), database: None, held: Held::default() };
-        let last = disk.with(|database, _| {
-            Ok(database.begin_read()?.open_table(PARCELS)?.last()?.map_or(0, |row| row.0.value()))
-        })?;
-        Ok((disk, last))
+        let aside = |count: usize| path.with_extension(format!("damaged-{count}"));
+        let damaged_files = (1..).take_while(|count| aside(*count).exists()).count();
+        let mut disk =
+            Disk { path: path.to_owned(), database: None, held: Held::default(), damaged_files };
+        // redb panics on some pages that make no sense.
+        let opened = catch_unwind(AssertUnwindSafe(|| disk.reopen()))
+            .unwrap_or_else(|_| Err(Error::Corrupted("a page is unreadable".to_owned())));
+        match opened {
+            Err(error) if is_damage(&error) => {
+                let aside = aside(damaged_files + 1);
+                std::fs::rename(path, &aside).or_wait_for(disk.name())?;
+                tracing::error!(
+                    "{} is damaged: {error}. Its messages are unsent, in {}",
+                    disk.name(),
+                    aside.display()
+                );
+                Disk::open(path)
+            }
+            opened => Ok(Disk { database: Some(opened.or_wait_for(disk.name())?), ..disk }),
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("the spool {}", self.path.display())
+    }
+
+    pub(super) fn exchange_filters(&mut self, filters: &[String]) -> Result<Vec<String>, Fault> {
+        self.with(|database, _| {
+            let transaction = database.begin_write()?;
+            let mut table = transaction.open_table(FILTERS)?;
+            let earlier = table.iter()?.map(|row| row.map(|row| row.0.value().to_owned()));
+            let earlier = earlier.collect::<Result<_, _>>()?;
+            filters.iter().try_for_each(|filter| table.insert(filter.as_str(), ()).map(drop))?;
+            drop(table);
+            transaction.commit()?;
+            Ok(earlier)
+        })
     }
 
     fn with<T>(
@@ -75,7 +117,7 @@ impl Disk {
             (self.database, self.held) = (Some(database), held);
             Ok::<_, Error>(done)
         };
-        attempt().or_wait_for(format_args!("the spool {}", self.path.display()))
+        attempt().or_wait_for(self.name())
     }
 
     fn reopen(&mut self) -> Result<Database, Error> {
@@ -88,7 +130,9 @@ impl Disk {
         }
         let mut held = Held::default();
         for row in database.begin_read()?.open_table(PARCELS)?.iter()? {
-            held.add(row?.1.value());
+            let (number, row) = row?;
+            held.add(row.value());
+            held.last = number.value();
         }
         self.held = held;
         Ok(database)
@@ -96,6 +140,24 @@ impl Disk {
 
     /// In one commit, forgets what is `confirmed` and stores as many of `new` as the policy allows.
     pub(super) fn update(
+        &mut self,
+        confirmed: u64,
+        new: &[Numbered],
+        settings: &Spool,
+    ) -> Result<Outcome, Fault> {
+        let mut outcome = self.commit(confirmed, new, settings);
+        // Deleting needs room too, so a full disk gets it back only from an empty file.
+        if outcome.is_err()
+            && (1..=confirmed).contains(&self.held.last)
+            && File::create(&self.path).is_ok()
+        {
+            self.held = Held::default();
+            outcome = self.commit(confirmed, new, settings);
+        }
+        outcome
+    }
+
+    fn commit(
         &mut self,
         confirmed: u64,
         new: &[Numbered],
@@ -120,6 +182,7 @@ impl Disk {
                         avro::encode(&**parcel, None, &mut bytes);
                         table.insert(number, (messages, bytes.as_slice()))?;
                         held.add((messages, &bytes));
+                        held.last = *number;
                     }
                 }
                 outcome.through = Some(*number);
@@ -133,7 +196,7 @@ impl Disk {
             }
             drop(table);
             transaction.commit()?;
-            Ok(outcome)
+            Ok(Outcome { held: held.messages, ..outcome })
         })
     }
 
@@ -157,9 +220,18 @@ impl Disk {
         })?;
         rows.into_iter().collect::<Result<_, _>>().map_err(|cause| {
             Fault::fatal(
-                format_args!("the spool {}: {cause}", self.path.display()),
+                format_args!("{}: {cause}", self.name()),
                 "Run the release that wrote it, or a later one",
             )
         })
+    }
+}
+
+fn is_damage(error: &Error) -> bool {
+    match error {
+        Error::Io(error) => {
+            matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+        }
+        error => matches!(error, Error::Corrupted(_)),
     }
 }

@@ -8,10 +8,12 @@ mod disk;
 mod save;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_model::{Fault, OrWait, Parcel, Time};
+use parking_lot::{Condvar, Mutex};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::{Notify, oneshot};
 
@@ -23,6 +25,9 @@ use disk::{Disk, Numbered};
 /// Once its window is full, a stock Mosquitto's queue lasts 200 ms at 5,000 messages a second.
 const TAKES_OVER_AFTER: Duration = Duration::from_millis(100);
 
+/// So much is worth sending at once, and more might fill the broker's window.
+const AMPLE_BYTES: usize = 512 << 10;
+
 const NOT_IN_FILE_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 pub struct Spool {
@@ -30,7 +35,8 @@ pub struct Spool {
     queue: Mutex<Queue>,
     disk: Mutex<Disk>,
     wakes_saver: Condvar,
-    wakes_carrier: Notify,
+    has_parcel: Notify,
+    has_load: Notify,
 }
 
 /// Parcels are numbered from 1. Those up to `saved` are on disk, unless confirmed or dropped.
@@ -40,10 +46,17 @@ struct Queue {
     last: u64,
     saved: u64,
     confirmed: u64,
+    /// What was confirmed when the disk was last written.
+    forgotten: u64,
+    /// Since the carrier last looked.
+    gathered_bytes: usize,
     /// No unconfirmed parcel was received before this.
     waiting_since: Time,
     on_disk: u64,
     dropped: u64,
+    is_saver_idle: bool,
+    /// It is only being emptied.
+    is_abandoned: bool,
     is_closed: bool,
 }
 
@@ -62,6 +75,14 @@ impl Queue {
         })
     }
 
+    fn can_forget(&self) -> bool {
+        self.forgotten < self.confirmed.min(self.saved)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.is_closed || (self.is_abandoned && self.confirmed == self.last)
+    }
+
     fn release(&mut self, through: u64) {
         while let Some(released) = self.unsaved.pop_front_if(|it| it.number <= through) {
             _ = released.durable.send(());
@@ -72,61 +93,97 @@ impl Queue {
 impl Spool {
     /// Waits while another process has it.
     pub fn open(service: &Service, source: &str, client_id: &str) -> Result<Spool, Fault> {
-        let directory = service.config.spool.directory()?;
-        let [source_part, id_part] =
-            [source, client_id].map(|text| utf8_percent_encode(text, NOT_IN_FILE_NAME));
-        let file = format!("{source_part}.{id_part}.redb");
-        let (disk, last) = service.keep_trying(|| Disk::open(directory.clone(), &file))?;
-        let queue = Queue { last, saved: last, on_disk: disk.held.messages, ..Queue::default() };
-        let (wakes_saver, wakes_carrier) = Default::default();
-        Ok(Spool {
+        let path = path(service, source, client_id)?;
+        let disk = service.keep_trying(|| Disk::open(&path))?;
+        let spool = Spool::on(disk, source);
+        service.metrics.spools_damaged.set_for_broker(source, spool.damaged_files() as i64);
+        Ok(spool)
+    }
+
+    fn on(disk: Disk, source: &str) -> Spool {
+        let (last, on_disk) = (disk.held.last, disk.held.messages);
+        let queue = Queue { last, saved: last, on_disk, ..Queue::default() }.into();
+        let (wakes_saver, has_parcel, has_load) = Default::default();
+        Spool {
             name: source.to_owned(),
-            queue: queue.into(),
+            queue,
             disk: disk.into(),
             wakes_saver,
-            wakes_carrier,
-        })
+            has_parcel,
+            has_load,
+        }
+    }
+
+    /// Sends on what was left under an earlier client id, unless another process has its file.
+    pub fn carry_abandoned(
+        service: &Service,
+        source: &str,
+        client_id: &str,
+        onward: impl Onward,
+    ) -> Result<(), Fault> {
+        let path = path(service, source, client_id)?;
+        let disk = path.exists().then(|| Disk::open(&path).ok()).flatten();
+        let Some(disk) = disk.filter(|disk| disk.held.last > 0) else { return Ok(()) };
+        tracing::info!("sending on {} messages from {}", disk.held.messages, path.display());
+        let spool = Spool::on(disk, source);
+        spool.queue.lock().is_abandoned = true;
+        spool.carry(service, onward)?;
+        spool.save(service, &[])
+    }
+
+    /// Adds to the filters that the spool has been filled by, and returns those it had before.
+    pub fn exchange_filters(&self, filters: &[String]) -> Result<Vec<String>, Fault> {
+        self.disk.lock().exchange_filters(filters)
     }
 
     /// Messages on disk, and those that the overflow policy has dropped since it was opened.
     pub fn depth_and_dropped(&self) -> (u64, u64) {
-        let queue = lock(&self.queue);
+        let queue = self.queue.lock();
         (queue.on_disk, queue.dropped)
     }
 
+    /// Earlier files that could not be read, until an operator removes them.
+    pub fn damaged_files(&self) -> usize {
+        self.disk.lock().damaged_files
+    }
+
     pub(crate) fn push(&self, parcel: Parcel) -> Confirmation {
-        let (mut queue, (durable, confirmation)) = (lock(&self.queue), oneshot::channel());
+        let (mut queue, (durable, confirmation)) = (self.queue.lock(), oneshot::channel());
         if queue.confirmed == queue.last {
             queue.waiting_since = clock::now();
         }
         queue.last += 1;
+        queue.gathered_bytes += parcel.bytes();
         let (number, parcel) = (queue.last, Arc::new(parcel));
         queue.unsaved.push_back(Unsaved { number, parcel, pushed_at: Instant::now(), durable });
-        if queue.unsaved.len() == 1 || queue.is_behind() {
+        if std::mem::take(&mut queue.is_saver_idle) || queue.is_behind() {
             self.wakes_saver.notify_one();
         }
-        self.wakes_carrier.notify_one();
+        if queue.gathered_bytes >= AMPLE_BYTES {
+            self.has_load.notify_one();
+        }
+        self.has_parcel.notify_one();
         Box::pin(async { confirmation.await.or_wait_for("the spool") })
     }
 
     /// Nothing more will be pushed.
     pub(crate) fn close(&self) {
-        lock(&self.queue).is_closed = true;
+        self.queue.lock().is_closed = true;
         self.wakes_saver.notify_one();
-        self.wakes_carrier.notify_one();
+        self.has_parcel.notify_one();
     }
 
     /// The parcels that follow `after`, until they come to `bytes`.
     fn next(&self, after: u64, bytes: usize) -> Result<Vec<Numbered>, Fault> {
-        let (mut queue, mut after) = (lock(&self.queue), after);
+        let (mut queue, mut after) = (self.queue.lock(), after);
         while after < queue.saved {
             let saved = queue.saved;
             drop(queue);
-            let stored = lock(&self.disk).read(after, bytes)?;
+            let stored = self.disk.lock().read(after, bytes)?;
             if !stored.is_empty() {
                 return Ok(stored);
             }
-            (queue, after) = (lock(&self.queue), saved);
+            (queue, after) = (self.queue.lock(), saved);
         }
         let (start, mut total) = (queue.unsaved.partition_point(|it| it.number <= after), 0);
         let fits = |it: &&Unsaved| {
@@ -142,12 +199,13 @@ impl Spool {
     }
 
     fn confirm(&self, through: u64, received_at: Time) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         (queue.confirmed, queue.waiting_since) = (through, received_at);
         queue.release(through);
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn path(service: &Service, source: &str, client_id: &str) -> Result<PathBuf, Fault> {
+    let [source, id] = [source, client_id].map(|text| utf8_percent_encode(text, NOT_IN_FILE_NAME));
+    Ok(service.config.spool.directory()?.join(format!("{source}.{id}.redb")))
 }

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_model::Fault;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Metrics;
 
@@ -50,7 +51,7 @@ impl Health {
     pub(crate) fn part(&self, name: &str) -> Health {
         let part = Health { part: format!("{name}: ").into(), ..self.clone() };
         let starting = Wait { why: format!("{name}: starting"), logged_at: Instant::now() };
-        self.lock().waits.insert(part.named(Self::WORK), starting);
+        self.state.lock().waits.insert(part.named(Self::WORK), starting);
         part
     }
 
@@ -82,23 +83,24 @@ impl Health {
     }
 
     fn heard_from(&self, concern: &str) -> MutexGuard<'_, State> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if concern == Self::WORK {
             state.heard_at = Instant::now();
         }
         state
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn waits(&self) -> Vec<String> {
-        self.lock().waits.values().map(|wait| format!("{}: {}", self.service, wait.why)).collect()
+        self.state
+            .lock()
+            .waits
+            .values()
+            .map(|wait| format!("{}: {}", self.service, wait.why))
+            .collect()
     }
 
     pub(super) fn hangs(&self) -> Vec<String> {
-        let silence = self.lock().heard_at.elapsed();
+        let silence = self.state.lock().heard_at.elapsed();
         let complaint = || format!("{}: its loop has not turned for {silence:.0?}", self.service);
         (silence > HUNG_AFTER).then(complaint).into_iter().collect()
     }

@@ -20,6 +20,7 @@ pub struct Metrics {
     pub broker_dropped: Gauge,
     pub(crate) spooled: Gauge,
     pub(crate) spool_dropped: Counter,
+    pub(crate) spools_damaged: Gauge,
     pub(crate) expired: Counter,
     pub(crate) faults: Counter,
     pub(crate) ready: Gauge,
@@ -76,6 +77,7 @@ impl Metrics {
             ),
             spooled: gauge("spool_messages", "Messages that wait on disk"),
             spool_dropped: counter("spool_dropped", "Messages that spool.overflow gave up"),
+            spools_damaged: gauge("spool_damaged_files", "Spool files that were set aside, unsent"),
             ready: gauge("ready", "1 while the service waits for nothing"),
             last_record: gauge("last_record_timestamp_seconds", "When a record was last read"),
             write_duration: (meter.f64_histogram("culvert_write_duration_seconds"))
