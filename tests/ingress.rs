@@ -2,7 +2,6 @@ use std::process::Command;
 
 use culvert_model::raw::Receipt;
 use culvert_runtime::mqtt::Publish;
-use culvert_simulator::Publisher;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::message::Headers;
@@ -82,7 +81,7 @@ fn overlapping_filters_and_retained_messages_add_nothing(version: &str) {
     let _others = site.run("normaliser alerts postgis-sink");
     let ingress = site.run("mqtt-ingress");
     site.runtime.block_on(async {
-        let mut publisher = Publisher::connect(&site.broker(), "").await.unwrap();
+        let mut publisher = culvert_simulator::connect(&site.broker()).await.unwrap();
         let (topic, payload) = ("c/MH-1/level".into(), r#"{"cover_open":true}"#.into());
         publisher
             .send(Publish { topic, payload, retained: true, ..Publish::default() })

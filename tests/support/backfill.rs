@@ -52,8 +52,7 @@ impl Backfill {
         let broker = site.broker();
         std::thread::spawn(move || {
             culvert_runtime::process::runtime().unwrap().block_on(async {
-                let mut publisher =
-                    culvert_simulator::Publisher::connect(&broker, "").await.unwrap();
+                let mut publisher = culvert_simulator::connect(&broker).await.unwrap();
                 for minute in minutes {
                     for (topic, payload) in Backfill::messages(minute..minute + 1) {
                         publisher.publish(&topic, payload).await.unwrap();

@@ -6,7 +6,6 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
 use culvert_runtime::config::Broker;
-use culvert_simulator::Publisher;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -147,7 +146,7 @@ impl Site {
         messages: impl IntoIterator<Item = (T, P)>,
     ) {
         self.runtime.block_on(async {
-            let mut publisher = Publisher::connect(&self.broker(), "").await.unwrap();
+            let mut publisher = culvert_simulator::connect(&self.broker()).await.unwrap();
             for (topic, payload) in messages {
                 publisher.publish(topic.as_ref(), payload).await.unwrap();
             }

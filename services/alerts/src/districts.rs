@@ -44,7 +44,8 @@ impl Stage for Districts<'_> {
         let (rules, episodes) = (&self.service.config.alerts, &mut Vec::new());
         // After a start, the other services get time to come up too.
         if self.started_at.elapsed() > rules.blind_after() {
-            Judge { cases, episodes }.check_sight(rules, clock::now());
+            let has_left = |ingress: &str| self.service.config.has_left(ingress);
+            Judge { cases, episodes }.check_sight(rules, clock::now(), has_left);
         }
         crate::publish(episodes, &mut self.outbox, &self.alerts)
     }

@@ -105,7 +105,7 @@ impl Ledger {
     }
 }
 
-fn key(body: &Body) -> Option<(&str, Time)> {
+pub(crate) fn key(body: &Body) -> Option<(&str, Time)> {
     match body {
         Body::Reading(reading) | Body::Replace(culvert_model::Replace { reading }) => {
             Some((&reading.sensor_id, reading.observed_at))

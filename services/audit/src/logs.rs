@@ -1,15 +1,15 @@
 //! The three logs as they stood at one moment, and which of their messages are in question.
 
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use culvert_decode::{Decoded, Format, Memory, Message};
+use culvert_decode::{Decoded, Format, Memory, Message, sparkplug};
 use culvert_model::raw::Receipt;
 use culvert_model::{Fault, Reject, Source, Text, Time, avro};
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Record, Stretch};
 use culvert_runtime::{Service, clock};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 /// How far apart the clocks of Kafka, an ingress and a device with a usable time can be.
 pub(crate) const CLOCK_SLACK: Duration = Duration::from_mins(30);
@@ -138,7 +138,7 @@ impl<'a> Logs<'a> {
                     return Ok(());
                 };
                 let is_wanted = self.is_whole(&receipt.source()) && self.has_offset(record);
-                if !is_wanted && !topic.starts_with(b"spBv1.0/") {
+                if !is_wanted && !topic.starts_with(sparkplug::NAMESPACE.as_bytes()) {
                     return Ok(());
                 }
                 let memory = &mut memories[record.partition() as usize];
@@ -161,7 +161,8 @@ impl<'a> Logs<'a> {
 pub(crate) fn progress(label: &str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:24} {wide_bar} {percent:>3}% {eta}")
         .expect("the template is valid");
-    ProgressBar::new(length)
+    static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+    BARS.add(ProgressBar::new(length))
         .with_style(style)
         .with_message(label.to_owned())
         .with_finish(ProgressFinish::AndClear)

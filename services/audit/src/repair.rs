@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 
-use culvert_model::{Body, Event, Reading, RejectCode, Rejected, Replace, Retract, Source, Time};
+use culvert_model::{
+    Body, Event, Reading, RejectCode, Rejected, Replace, Retract, Source, Text, Time,
+};
 use culvert_runtime::kafka::{Outbox, Output};
 use culvert_store::{Change, Operation, merged};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::Logs;
-use crate::ledger::{Item, Ledger, Role};
+use crate::ledger::{self, Item, Ledger, Role};
 
 #[derive(Default, Serialize)]
 pub struct Repairs {
@@ -91,9 +93,31 @@ impl Writer {
         Ok(())
     }
 
-    fn finish(mut self) -> anyhow::Result<Repairs> {
+    fn finish(mut self, logs: &Logs<'_>) -> anyhow::Result<Repairs> {
         self.outbox.flush()?;
+        if !self.is_dry_run && self.counts.rows_written + self.counts.rows_removed > 0 {
+            self.repeat_overwritten(logs)?;
+        }
         Ok(self.counts)
+    }
+
+    /// A repair knows nothing of a reading that came after the log was read, and would erase it.
+    fn repeat_overwritten(&mut self, logs: &Logs<'_>) -> anyhow::Result<()> {
+        let mut since = logs.cluster.whole(&logs.readings.topic)?;
+        let ranges = since.offsets.iter_mut().zip(&logs.readings.offsets);
+        ranges.for_each(|(range, read)| range.start = read.end);
+        let mut live = HashMap::<(Text, Time), Vec<Event>>::default();
+        logs.each(&since, |event: Event, _| {
+            let Some((sensor_id, time)) = ledger::key(&event.body) else { return Ok(()) };
+            let key = (Text::from(sensor_id), time);
+            if let Body::Reading(_) = event.body {
+                live.entry(key).or_default().push(event);
+                return Ok(());
+            }
+            let mut erased = live.remove(&key).into_iter().flatten();
+            Ok(erased.try_for_each(|event| self.outbox.push(&self.readings, &key.0, &event))?)
+        })?;
+        Ok(self.outbox.flush()?)
     }
 }
 
@@ -107,7 +131,7 @@ impl Logs<'_> {
                 &items[items.len() - 1].change,
             )
         })?;
-        writer.finish()
+        writer.finish(self)
     }
 
     /// Makes the readings topic agree with the raw one under today's settings.
@@ -179,7 +203,7 @@ impl Logs<'_> {
         // Only after their rows, so that a run which is cut short hides no reject.
         writer.outbox.flush()?;
         mended.into_iter().try_for_each(|source| writer.resolve(source))?;
-        writer.finish()
+        writer.finish(self)
     }
 }
 

@@ -58,13 +58,16 @@ impl Audit {
 
 pub(crate) fn audit(service: &Service, arguments: Audit) -> anyhow::Result<()> {
     service.config.database_url()?;
-    let (logs, mut differences, mut count) =
-        (Logs::open(service, arguments.scope()?)?, Vec::new(), 0);
-    let mut name = |difference| {
-        count += 1;
-        differences.extend((count <= MOST_NAMED).then_some(difference));
-    };
-    let (messages, readings) = (logs.audit_messages(&mut name)?, logs.audit_readings(&mut name)?);
+    let (logs, mut of_messages, mut of_readings) =
+        (Logs::open(service, arguments.scope()?)?, Vec::new(), Vec::new());
+    let name = |named: &mut Vec<_>, it| named.extend((named.len() < MOST_NAMED).then_some(it));
+    let (messages, readings) = std::thread::scope(|threads| {
+        let messages = threads.spawn(|| logs.audit_messages(|it| name(&mut of_messages, it)));
+        let readings = logs.audit_readings(|it| name(&mut of_readings, it));
+        anyhow::Ok((messages.join().expect("it does not panic")?, readings?))
+    })?;
+    let count = messages.lost + readings.missing + readings.different;
+    let differences = Vec::from_iter(of_messages.into_iter().chain(of_readings).take(MOST_NAMED));
     let report = json!({"messages": messages, "readings": readings, "differences": differences});
     output::report(with_limit(report, &logs), arguments.json)?;
     ensure!(

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use culvert_model::Time;
 use culvert_runtime::{Config, clock};
-use culvert_simulator::{Fleet, Publisher, Sample};
+use culvert_simulator::{Fleet, Sample};
 
 use crate::{arguments, output};
 
@@ -71,8 +71,7 @@ pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Re
         }));
     }
 
-    let client_id = format!("culvert-simulator-{}", clock::now().0);
-    let mut publisher = Publisher::connect(&config.mqtt, &client_id).await?;
+    let mut publisher = culvert_simulator::connect(&config.mqtt).await?;
     let (started_at, mut sent) = (Instant::now(), 0_u64);
     for (round, cover) in schedule {
         let mut early = rate.map_or(Duration::ZERO, |rate| {

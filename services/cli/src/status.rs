@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use culvert_model::Fault;
-use culvert_mqtt_ingress::Condition;
 use culvert_runtime::kafka::{self, Cluster, Topic};
+use culvert_runtime::mqtt::Condition;
 use culvert_runtime::{Service, clock};
 use culvert_store::Database;
 use futures_util::TryStreamExt;
@@ -41,7 +41,7 @@ pub(crate) fn execute(service: &Service, arguments: Arguments) -> anyhow::Result
     let database = service
         .block_on(database(service))
         .unwrap_or_else(|fault| json!({"unavailable": fault.to_string()}));
-    let report = json!({"ingress": Condition::of_all(&cluster), "stages": stages, "database": database, "passed_by_retention": cluster.recall_all(kafka::SKIPPED)});
+    let report = json!({"ingress": Condition::of_all(&cluster), "stages": stages, "database": database, "passed_by_retention": Vec::from_iter(cluster.recall_all(kafka::SKIPPED).into_iter().map(|(_, loss)| loss))});
     output::report(report, arguments.json)
 }
 

@@ -2,6 +2,7 @@
 
 mod uplink;
 
+use culvert_decode::Route;
 use culvert_model::Fault;
 use culvert_runtime::Service;
 use culvert_runtime::mqtt::{self, Source};
@@ -9,22 +10,24 @@ use culvert_runtime::spool::Spool;
 
 use uplink::Uplink;
 
-/// The `[mqtt]` section is the site's broker.
-const SITE: &str = "mqtt";
-
 pub fn run(service: &Service) -> Result<(), Fault> {
     let config = &service.config;
     let edge = config.edge.as_ref().ok_or_else(|| {
         Fault::fatal("the edge has nowhere to forward to", "Set edge.id and edge.upstream.url")
     })?;
     let client_id = config.mqtt.client_id.clone().unwrap_or_else(|| edge.client_id());
-    let source = Source::new(config, SITE, &config.mqtt, client_id);
-    source.earlier_filters.get_or_init(Vec::new);
-    service.health.wait(SITE, "connecting to the site's broker".to_owned());
+    let source = Source::new(config, Route::MAIN_BROKER, &config.mqtt, client_id);
+
+    service.health.wait(Route::MAIN_BROKER, "connecting to the site's broker".to_owned());
     let (spool, carrier) =
         (Spool::open(service, "edge", &source.client_id)?, &service.part("upstream"));
+    // A full disk must not keep it from forwarding.
+    source
+        .earlier_filters
+        .get_or_init(|| spool.exchange_filters(&source.filters).unwrap_or_default());
+    let condition = || source.condition(&spool);
     mqtt::forward(service, &source, &spool, || {
-        carrier.keep_trying(|| spool.carry(carrier, Uplink::open(carrier, edge)?))
+        carrier.keep_trying(|| spool.carry(carrier, Uplink::open(carrier, edge, &condition)?))
     });
     Ok(())
 }

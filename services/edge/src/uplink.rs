@@ -7,28 +7,39 @@ use culvert_model::{Fault, OrWait, Parcel, avro};
 use culvert_runtime::Service;
 use culvert_runtime::config::Edge;
 use culvert_runtime::kafka::Confirmation;
-use culvert_runtime::mqtt::{Connection, Incoming, Outgoing, Publish, Session, edge};
+use culvert_runtime::mqtt::{Condition, Connection, Incoming, Outgoing, Publish, Session, edge};
 use culvert_runtime::spool::{LOADS_IN_FLIGHT, Onward};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, interval};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(crate) struct Uplink {
+/// A report that ingress missed is made good after this.
+const REPORT_INTERVAL: Duration = Duration::from_mins(1);
+
+pub(crate) struct Uplink<'a> {
     loads: mpsc::Sender<(Parcel, Outcome)>,
+    condition: &'a dyn Fn() -> Condition,
+    reported: watch::Sender<Condition>,
 }
 
 type Outcome = oneshot::Sender<Result<(), Fault>>;
 
-impl Uplink {
-    pub(crate) fn open(service: &Service, settings: &Edge) -> Result<Uplink, Fault> {
+impl<'a> Uplink<'a> {
+    pub(crate) fn open(
+        service: &Service,
+        settings: &Edge,
+        condition: &'a dyn Fn() -> Condition,
+    ) -> Result<Self, Fault> {
         let client_id = settings.upstream.client_id.clone().unwrap_or_else(|| settings.client_id());
         let mut link =
             service.block_on(Connection::open(&settings.upstream, &client_id, Session::Clean))?;
         link.queue(Outgoing::Subscribe(&[edge::receipts_topic(&settings.id)]))?;
         let (loads, queued) = mpsc::channel(LOADS_IN_FLIGHT);
+        let (reported, to_report) = watch::channel(condition());
         let mut exchange = Exchange {
             link,
+            to_report,
             topic: edge::parcels_topic(&settings.id),
             queued,
             awaited: VecDeque::new(),
@@ -41,12 +52,12 @@ impl Uplink {
                     .for_each(|(_, outcome)| _ = outcome.send(Err(fault.clone())));
             }
         });
-        Ok(Uplink { loads })
+        Ok(Uplink { loads, condition, reported })
     }
 }
 
-impl Onward for Uplink {
-    const NAME: &str = "central ingress";
+impl Onward for Uplink<'_> {
+    const NAME: &'static str = "central ingress";
     /// Small enough for a mobile link to carry within the timeouts.
     const LOAD_BYTES: usize = 32 << 10;
 
@@ -56,11 +67,16 @@ impl Onward for Uplink {
         _ = self.loads.try_send((Parcel { arrivals, ..Parcel::default() }, outcome));
         Ok(Box::pin(async { receipt.await.or_wait_for("the central broker")? }))
     }
+
+    fn attend(&mut self) {
+        self.reported.send_replace((self.condition)());
+    }
 }
 
 struct Exchange {
     link: Connection,
     topic: String,
+    to_report: watch::Receiver<Condition>,
     queued: mpsc::Receiver<(Parcel, Outcome)>,
     /// By the text of the receipt.
     awaited: VecDeque<(String, Outcome)>,
@@ -70,6 +86,7 @@ impl Exchange {
     async fn run(&mut self) -> Result<(), Fault> {
         let (mut pings, mut progress_at) =
             (interval(self.link.ping_interval().min(RECEIPT_TIMEOUT / 4)), Instant::now());
+        let mut reported = (Condition::default(), Instant::now());
         loop {
             self.link.flush().await?;
             if self.awaited.is_empty() {
@@ -78,7 +95,9 @@ impl Exchange {
             tokio::select! {
                 load = self.queued.recv() => {
                     let Some((parcel, outcome)) = load else { return Ok(()) };
-                    self.publish(&parcel)?;
+                    let mut payload = Vec::new();
+                    avro::encode(&parcel, None, &mut payload);
+                    self.publish(payload)?;
                     self.awaited.push_back((edge::receipt(&parcel), outcome));
                 }
                 packet = self.link.receive() => {
@@ -95,14 +114,17 @@ impl Exchange {
                         return Err(Fault::waiting_for("a receipt", "is central ingress running, with `edges = true`?"));
                     }
                     self.link.queue(Outgoing::Ping)?;
+                    let condition = self.to_report.borrow().clone();
+                    if condition != reported.0 || reported.1.elapsed() > REPORT_INTERVAL {
+                        self.publish(serde_json::json!(condition).to_string().into())?;
+                        reported = (condition, Instant::now());
+                    }
                 }
             }
         }
     }
 
-    fn publish(&mut self, parcel: &Parcel) -> Result<(), Fault> {
-        let mut payload = Vec::new();
-        avro::encode(parcel, None, &mut payload);
+    fn publish(&mut self, payload: Vec<u8>) -> Result<(), Fault> {
         // At QoS 0, so that the broker does not queue every attempt while ingress is away.
         let (topic, payload) = (self.topic.clone().into(), payload.into());
         self.link.queue(Outgoing::Publish(Publish { topic, payload, ..Publish::default() }))

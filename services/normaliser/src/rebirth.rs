@@ -7,7 +7,7 @@ use culvert_decode::Route;
 use culvert_decode::sparkplug::{self, OutOfStep};
 use culvert_model::{Fault, Time};
 use culvert_runtime::config::Broker;
-use culvert_runtime::mqtt::{Connection, Outgoing, Publish, Session};
+use culvert_runtime::mqtt::{Connection, Outgoing, Publish};
 use culvert_runtime::{Service, clock};
 use tokio::sync::mpsc;
 
@@ -65,8 +65,7 @@ async fn send_all(broker: Broker, mut requests: mpsc::Receiver<String>) {
 }
 
 async fn send(broker: &Broker, topics: Vec<String>) -> Result<(), Fault> {
-    let mut link =
-        Connection::open(broker, &format!("culvert-{}", clock::stamp().0), Session::Clean).await?;
+    let mut link = Connection::visit(broker).await?;
     for topic in topics {
         tracing::info!(topic, "asking for a rebirth");
         let payload = sparkplug::rebirth_request(clock::now()).into();

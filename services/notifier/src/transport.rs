@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use culvert_model::{AlertKind, Episode, Fault, Metrics, OrWait};
 use culvert_runtime::config::{Channel, Destination};
-use culvert_runtime::mqtt::{Connection, Incoming, Outgoing, Publish, Session};
+use culvert_runtime::mqtt::Publisher;
 use culvert_runtime::{Config, clock};
 use hmac::{Hmac, KeyInit, Mac};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -83,31 +83,11 @@ impl<'a> Transport<'a> {
             Destination::Mqtt { broker, topic } => {
                 let [kind, sensor] = [&notice.episode.kind, &notice.episode.sensor_id]
                     .map(|level| utf8_percent_encode(level, NOT_IN_LEVEL));
-                let (topic, payload) = (
-                    format!("{topic}/{kind}/{sensor}").into(),
-                    notice.message().to_string().into(),
-                );
-                let mut link = Connection::open(
-                    broker,
-                    &format!("culvert-{}", clock::stamp().0),
-                    Session::Clean,
-                )
-                .await?;
-                link.queue(Outgoing::Publish(Publish {
-                    topic,
-                    payload,
-                    id: 1,
-                    ..Publish::default()
-                }))?;
-                link.flush().await?;
-                while !matches!(
-                    tokio::time::timeout(TIMEOUT, link.receive())
-                        .await
-                        .or_wait_for("the broker's PUBACK")??,
-                    Incoming::Ack(_)
-                ) {}
-                _ = link.close().await;
-                Ok(())
+                let mut publisher = Publisher::connect(broker).await?;
+                publisher
+                    .publish(&format!("{topic}/{kind}/{sensor}"), notice.message().to_string())
+                    .await?;
+                publisher.close().await
             }
         }
     }

@@ -21,6 +21,8 @@ pub struct Route {
     pub kafka_topics: Vec<String>,
     /// Sparkplug nodes may be asked to publish their births again.
     pub rebirth: bool,
+    /// The replica of ingress that takes it.
+    pub replica: u8,
     format: Option<Format>,
     profile: Option<String>,
     devices: Vec<Device>,
@@ -43,6 +45,7 @@ struct RouteSettings {
     devices: Vec<Device>,
     mapping: Mapping,
     rebirth: bool,
+    replica: u8,
 }
 
 /// One LoRaWAN application often carries several makers' devices.
@@ -70,6 +73,7 @@ impl TryFrom<RouteSettings> for Route {
             devices,
             mapping,
             rebirth,
+            replica,
         } = settings;
         let filter = filter
             .or(format.map(Format::usual_filter))
@@ -103,6 +107,7 @@ impl TryFrom<RouteSettings> for Route {
             filter,
             kafka_topics,
             rebirth,
+            replica,
             profile,
             devices,
             mapping,

@@ -54,6 +54,10 @@ impl Filter {
         self.spell(|_| "+".to_owned())
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.share.is_some()
+    }
+
     /// The same topics, outside any shared group.
     pub fn unshared(&self) -> String {
         Filter { share: None, ..self.clone() }.subscription()

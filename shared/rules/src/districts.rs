@@ -105,18 +105,17 @@ impl Judge<'_> {
     }
 
     /// The one rule of the wall's clock: ticks have stopped crossing the pipeline, or come late.
-    pub fn check_sight(&mut self, rules: &Rules, now: Time) {
+    pub fn check_sight(&mut self, rules: &Rules, now: Time, has_left: impl Fn(&str) -> bool) {
         let is_blind =
             |feed: &Feed| now.since(feed.last_seen().unwrap_or(now)) > rules.blind_after();
-        let is_gone =
-            |feed: &Feed| feed.times.iter().all(|at| now.since(*at) > FORGET_INGRESS_AFTER);
+        let is_gone = |ingress: &str, feed: &Feed| {
+            has_left(ingress) || feed.times.iter().all(|at| now.since(*at) > FORGET_INGRESS_AFTER)
+        };
         let feeds =
             self.cases.get(BOARD).and_then(|case| case.board.as_ref()).map(|board| &board.feeds);
-        if feeds
-            .into_iter()
-            .flatten()
-            .all(|(_, feed)| is_blind(feed) == feed.blind.is_raised() && !is_gone(feed))
-        {
+        if feeds.into_iter().flatten().all(|(ingress, feed)| {
+            is_blind(feed) == feed.blind.is_raised() && !is_gone(ingress, feed)
+        }) {
             return;
         }
         self.with_board(|judge, board| {
@@ -127,13 +126,13 @@ impl Judge<'_> {
                     received_at: now,
                     episodes: judge.episodes,
                 };
-                if is_blind(feed) && !is_gone(feed) {
+                if is_blind(feed) && !is_gone(ingress, feed) {
                     let last_seen = feed.last_seen().unwrap_or(now);
                     feed.blind.raise(AlertKind::PipelineBlind, last_seen, Metrics::default, outlet);
                 } else {
                     feed.blind.clear(AlertKind::PipelineBlind, now, outlet);
                 }
-                !is_gone(feed)
+                !is_gone(ingress, feed)
             });
         });
     }

@@ -1,23 +1,22 @@
 //! Tries a connection once, and changes nothing.
 
-use culvert_model::{Fault, Filter, OrWait};
+use culvert_model::{Fault, OrWait};
 use tokio::time::timeout;
 
+use crate::Config;
 use crate::config::Broker;
 use crate::kafka::TIMEOUT;
-use crate::mqtt::{Connection, Incoming, Outgoing, Session};
-use crate::{Config, clock};
+use crate::mqtt::{Connection, Incoming, Outgoing};
 
 pub use crate::kafka::check::{kafka, registry};
 
 /// Subscribes under an id of its own, so that a running ingress keeps its session.
 pub async fn broker(config: &Config, name: &str, broker: &Broker) -> Result<String, Fault> {
-    let routes = config.routes.iter().filter(|route| route.broker == name);
     // As a member of a shared group it would take messages away.
-    let filters: Vec<_> =
-        Filter::disjoint(routes.map(|route| &route.filter)).iter().map(Filter::unshared).collect();
-    let mut link =
-        Connection::open(broker, &format!("culvert-{}", clock::stamp().0), Session::Clean).await?;
+    let filters =
+        (0..config.ingress.replicas).flat_map(|replica| config.subscriptions(name, replica));
+    let filters: Vec<_> = filters.map(|filter| filter.unshared()).collect();
+    let mut link = Connection::visit(broker).await?;
     link.queue(Outgoing::Subscribe(&filters))?;
     link.flush().await?;
     let subscribed = timeout(TIMEOUT, async {

@@ -27,7 +27,7 @@ fn out_of_resources(error: std::io::Error) -> Fault {
     Fault::fatal(error, "Check the process's limits on threads and open files")
 }
 
-/// Runs until SIGTERM, SIGINT or a fatal fault, and then until all have drained.
+/// Runs until SIGTERM, SIGINT, a fatal fault or the end of the work, and then until all have drained.
 pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(), Fault> {
     let mut terminate = signal(SignalKind::terminate()).map_err(out_of_resources)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(out_of_resources)?;
@@ -52,10 +52,11 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     running.close();
 
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        () = shutdown.requested.cancelled() => {}
-    }
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = shutdown.requested.cancelled() => {}
+    () = running.wait() => {}
+        }
     tracing::info!("draining");
     shutdown.requested.cancel();
     if tokio::time::timeout(DRAIN_DEADLINE, running.wait()).await.is_err() {

@@ -105,7 +105,7 @@ fn our_own_outage_is_blindness_and_never_silence() {
     let mut city = running();
     let look = |city: &mut City, now| {
         let episodes = &mut Vec::new();
-        Judge { cases: &mut city.cases, episodes }.check_sight(&city.rules, at(now));
+        Judge { cases: &mut city.cases, episodes }.check_sight(&city.rules, at(now), |_| false);
         city.store(episodes);
     };
     look(&mut city, 700);

@@ -1,6 +1,7 @@
 //! The settings, from `culvert.toml` and `CULVERT_<SECTION>__<KEY>`. None derives `Debug`, so
 //! none can put a password in a log.
 
+mod ingress;
 mod load;
 mod notifier;
 mod spool;
@@ -18,6 +19,7 @@ use culvert_rules::Rules;
 use serde::Deserialize;
 use url::Url;
 
+pub use ingress::Ingress;
 pub use notifier::{Channel, Destination, Notifier};
 pub use spool::{Edge, Overflow, Spool};
 pub(crate) use validate::topic_name;
@@ -28,6 +30,7 @@ pub struct Config {
     pub mqtt: Broker,
     pub brokers: BTreeMap<String, Broker>,
     pub routes: Vec<Route>,
+    pub ingress: Ingress,
     pub profiles: Profiles,
     pub kafka: Kafka,
     pub schema_registry: SchemaRegistry,
@@ -47,6 +50,7 @@ impl Default for Config {
             mqtt: Broker::default(),
             brokers: BTreeMap::new(),
             routes: Format::Json.usual_routes(),
+            ingress: Ingress::default(),
             profiles: Profiles::new(),
             kafka: Kafka::default(),
             schema_registry: SchemaRegistry::default(),
@@ -210,11 +214,5 @@ impl Config {
         let further = self.brokers.iter().map(|(name, broker)| (name.as_str(), broker));
         ([(Route::MAIN_BROKER, &self.mqtt)].into_iter().chain(further))
             .filter(|(name, _)| self.routes.iter().any(|route| route.broker == *name))
-    }
-
-    /// Stable, because the broker keeps the session, and so the backlog, under it.
-    pub fn client_id(&self, name: &str, broker: &Broker) -> String {
-        let role = if name == Route::MAIN_BROKER { "ingress" } else { name };
-        broker.client_id.clone().unwrap_or_else(|| format!("{}-{role}", self.kafka.prefix))
     }
 }

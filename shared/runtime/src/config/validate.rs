@@ -26,6 +26,7 @@ fn require(holds: bool, why: impl Into<String>) -> Result<(), String> {
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         self.kafka.validate()?;
+        at("ingress.replicas", require(self.ingress.replicas > 0, "there must be at least one"))?;
         let is_long = |kept: Period| kept.0 >= Duration::from_hours(24);
         at(
             "database.retention",
@@ -92,7 +93,8 @@ impl Config {
                     "an edge deletes what gets a receipt, so spool.overflow must be \"wait\"",
                 ),
             )?;
-            let client_id = self.client_id(name, broker);
+            let client_id = self.client_id(name, broker, 0);
+            at("ingress.replicas", self.validate_division(name))?;
             at(format!("{section}.client_id"), one_word(&client_id))?;
             let is_alone = sessions.insert((session_owner(broker), client_id));
             at(&section, require(is_alone, "another broker section has this url and client_id"))?;

@@ -56,7 +56,7 @@ impl Cluster {
         .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
         let (layout, watched) = Default::default();
         let cluster = Arc::new(Cluster { service: service.clone(), probe, layout, watched });
-        service.keep_trying(|| cluster.read_layout())?;
+        service.keep_trying(|| cluster.refresh())?;
         let (weak, span) = (Arc::downgrade(&cluster), tracing::Span::current());
         std::thread::spawn(move || span.in_scope(|| watch(&weak)));
         Ok(cluster)
@@ -243,7 +243,8 @@ impl Cluster {
         self.probe.fetch_watermarks(&topic.name, partition, TIMEOUT).or_wait_for("Kafka")
     }
 
-    fn read_layout(&self) -> Result<(), Fault> {
+    /// Reads what other services have remembered since.
+    pub fn refresh(&self) -> Result<(), Fault> {
         let name = self.service.config.kafka.name(LAYOUT);
         let topic = self.find_or_create(&name, Shape::Compacted { partitions: 1 })?;
         self.scan(&topic, &[0], |record| {
@@ -258,17 +259,18 @@ impl Cluster {
         self.layout.lock().get(key).cloned()
     }
 
-    /// The values of the keys that begin so.
-    pub fn recall_all(&self, prefix: &str) -> Vec<String> {
-        self.layout
-            .lock()
-            .iter()
-            .filter(|(key, _)| key.starts_with(prefix))
-            .map(|(_, value)| value.clone())
-            .collect()
+    /// For each key that begins so, its remainder and its value.
+    pub fn recall_all(&self, prefix: &str) -> Vec<(String, String)> {
+        let entry = |(key, value): (&String, &String)| {
+            Some((key.strip_prefix(prefix)?.to_owned(), value.clone()))
+        };
+        self.layout.lock().iter().filter_map(entry).collect()
     }
 
     pub fn remember(&self, key: &str, value: &str) -> Result<(), Fault> {
+        if self.recall(key).is_some_and(|known| known == value) {
+            return Ok(());
+        }
         let (producer, delivery) = (Producer::new(&self.service, [])?, Delivery::new());
         let topic = self.service.config.kafka.name(LAYOUT);
         let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);

@@ -77,6 +77,9 @@ impl Cluster {
         stretch: &Stretch,
         each: impl FnMut(&Record<'_>) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
+        if stretch.records() == 0 {
+            return Ok(());
+        }
         read(&self.reader()?, stretch, Offset::Offset, each)
     }
 

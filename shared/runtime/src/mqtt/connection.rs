@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::address::{Address, Stream};
 use super::wire::{self, Accepted, Incoming, KEEP_ALIVE_SECONDS, Outgoing};
+use crate::clock;
 use crate::config::{Broker, MqttVersion};
 
 const CLOSED: &str = "it closed the connection";
@@ -53,6 +54,11 @@ impl Connection {
             return attempt(MqttVersion::V3).await;
         }
         greeted
+    }
+
+    /// Under an id of its own, so that it disturbs no session and leaves none.
+    pub async fn visit(broker: &Broker) -> Result<Connection, Fault> {
+        Connection::open(broker, &format!("culvert-{}", clock::stamp().0), Session::Clean).await
     }
 
     async fn dial(broker: &Broker, version: MqttVersion) -> Result<Connection, Fault> {

@@ -3,7 +3,7 @@
 
 use culvert_model::{Parcel, avro};
 
-use super::Publish;
+use super::{Condition, Publish};
 
 const ROOT: &str = "culvert/edge/";
 
@@ -19,24 +19,30 @@ pub fn receipt(parcel: &Parcel) -> String {
     parcel.last_received_at().0.to_string()
 }
 
-/// A filter such as `#` brings ingress its own receipts back.
-pub(super) fn is_receipt(publish: &Publish) -> bool {
-    publish.topic.starts_with(ROOT.as_bytes()) && publish.topic.ends_with(b"/receipts")
+pub(super) enum FromEdge {
+    /// With the receipt to publish once it is durable.
+    Parcel { parcel: Parcel, receipt: Publish },
+    /// Sent as JSON, among the parcels.
+    Condition(Condition),
+    /// A filter such as `#` brings them back.
+    OwnReceipt,
 }
 
-/// The parcel, and the receipt to publish once it is durable.
-pub(super) fn unpack(publish: &Publish) -> Option<(Parcel, Publish)> {
-    let id = publish.topic.strip_prefix(ROOT.as_bytes())?.strip_suffix(b"/parcels")?;
-    let id = str::from_utf8(id).ok().filter(|id| crate::config::topic_name(id).is_ok())?;
+pub(super) fn unpack(publish: &Publish) -> Option<FromEdge> {
+    let rest = publish.topic.strip_prefix(ROOT.as_bytes())?;
+    if rest.ends_with(b"/receipts") {
+        return Some(FromEdge::OwnReceipt);
+    }
+    let id = str::from_utf8(rest.strip_suffix(b"/parcels")?).ok();
+    let id = id.filter(|id| crate::config::topic_name(id).is_ok())?;
     // The broker's ACL vouches for the topic, and nothing does for the payload.
-    let parcel = Parcel {
-        ingress: format!("edge:{id}").into(),
-        ..avro::decode(&publish.payload, None).ok()?
+    let name = format!("edge:{id}");
+    let Ok(parcel) = avro::decode(&publish.payload, None) else {
+        let condition = serde_json::from_slice(&publish.payload).ok();
+        let condition = condition.filter(|it: &Condition| !it.client_id.is_empty())?;
+        return Some(FromEdge::Condition(Condition { client_id: name, ..condition }));
     };
-    let receipt = Publish {
-        topic: receipts_topic(id).into(),
-        payload: receipt(&parcel).into(),
-        ..Publish::default()
-    };
-    Some((parcel, receipt))
+    let parcel = Parcel { ingress: name.into(), ..parcel };
+    let (topic, payload) = (receipts_topic(id).into(), receipt(&parcel).into());
+    Some(FromEdge::Parcel { parcel, receipt: Publish { topic, payload, ..Publish::default() } })
 }

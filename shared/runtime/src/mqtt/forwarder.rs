@@ -1,13 +1,16 @@
 //! The forwarder: take MQTT messages, hand them on, and acknowledge what is durable, in order.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::mem::take;
 use std::time::Duration;
 
 use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
 use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
+use super::condition::watch_drops;
+use super::edge::{self, FromEdge};
 use super::pending::Pending;
-use super::{Connection, Incoming, Outgoing, Publish, Session, Source, edge};
+use super::subscription::{OldFilters, Subscription};
+use super::{Connection, Incoming, Publish, Session, Source};
 use crate::service::Backoff;
 use crate::spool::Spool;
 use crate::telemetry::Health;
@@ -22,7 +25,11 @@ const PARCEL_BYTES: usize = 32 << 10;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Fills the spool from the broker until the process stops, while `carry` empties it.
+/// A replica that is leaving has had the broker's whole backlog once it has been quiet this long.
+const QUIET: Duration = Duration::from_secs(3);
+
+/// Fills the spool from the broker while `carry` empties it, until the process stops or the
+/// replica has left.
 pub fn forward(
     service: &Service,
     source: &Source<'_>,
@@ -30,21 +37,15 @@ pub fn forward(
     carry: impl FnOnce() -> Result<(), Fault> + Send,
 ) {
     let span = &tracing::Span::current();
+    service.spawn(watch_drops(source.broker.clone(), source.dropped_by_broker.clone()));
     std::thread::scope(|threads| {
         threads.spawn(|| span.in_scope(|| service.supervise(carry)));
         threads.spawn(|| span.in_scope(|| spool.keep_saving(service)));
         service.supervise(|| {
-            let (pending, backoff, is_subscribed, is_reconciled, connections) = Default::default();
-            let forwarder = Forwarder {
-                service,
-                source,
-                spool,
-                pending,
-                backoff,
-                is_subscribed,
-                is_reconciled,
-                connections,
-            };
+            let (subscription, busy_at) = (Subscription::new(service, source), Instant::now());
+            let (pending, backoff) = Default::default();
+            let forwarder =
+                Forwarder { service, source, spool, subscription, pending, backoff, busy_at };
             // A runtime of its own, so that nothing wakes while it rests between reads.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.or_wait_for("the operating system")?.block_on(forwarder.run())
@@ -57,11 +58,11 @@ struct Forwarder<'a> {
     service: &'a Service,
     source: &'a Source<'a>,
     spool: &'a Spool,
+    subscription: Subscription<'a>,
     pending: Pending,
     backoff: Backoff,
-    is_subscribed: bool,
-    is_reconciled: bool,
-    connections: u64,
+    /// When something last came from the broker, or was still on its way to the next step.
+    busy_at: Instant,
 }
 
 impl Forwarder<'_> {
@@ -73,11 +74,12 @@ impl Forwarder<'_> {
         }
         while !self.service.is_stopping() {
             self.service.health.clear(Health::WORK);
-            if let Err(fault) = self.run_connection().await {
-                self.service.health.report(self.source.name, &fault);
-                self.pending.disown();
-                self.service.rest(self.backoff.next_delay()).await;
-            }
+            let outcome = self.run_connection().await;
+            self.service.metrics.mqtt_connected.set_for_broker(self.source.name, 0);
+            let Err(fault) = outcome else { break };
+            self.service.health.report(self.source.name, &fault);
+            self.pending.disown();
+            self.service.rest(self.backoff.next_delay()).await;
         }
         // The broker will not send QoS 0 again.
         while let Ok(Some(durable)) = timeout(PATIENCE, self.pending.next_durable()).await {
@@ -87,21 +89,23 @@ impl Forwarder<'_> {
     }
 
     async fn run_connection(&mut self) -> Result<(), Fault> {
-        let stop = self.service.shutdown.requested.clone();
-        let opening =
-            Connection::open(self.source.broker, &self.source.client_id, Session::Persistent);
+        let Forwarder { service, source, .. } = *self;
+        let (stop, is_leaving) = (&service.shutdown.requested, service.config.ingress.is_leaving());
+        let opening = Connection::open(source.broker, &source.client_id, Session::Persistent);
         let Some(mut link) = stop.run_until_cancelled(opening).await.transpose()? else {
             return Ok(());
         };
-        self.subscribe(&mut link)?;
+        service.metrics.mqtt_connections.add(1);
+        service.metrics.mqtt_connected.set_for_broker(source.name, 1);
+        self.subscription.begin(&mut link)?;
         self.take_packets(&mut link)?;
 
-        let mut heartbeat = interval(Duration::from_secs(1));
-        let period = self.service.config.alerts.tick.0;
+        let (mut heartbeat, period) =
+            (interval(Duration::from_secs(1)), service.config.alerts.tick.0);
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let [mut heard_at, mut pinged_at] = [Instant::now(); 2];
-        let mut since_rest = 0;
+        let ([mut heard_at, mut pinged_at], mut since_rest) = ([Instant::now(); 2], 0);
+        self.busy_at = heard_at;
         loop {
             link.flush().await?;
             let has_room = self.pending.has_room();
@@ -110,19 +114,26 @@ impl Forwarder<'_> {
                 () = stop.cancelled() => return self.drain(link).await,
                 Some(batch) = self.pending.next_durable() => batch?.acknowledge(&mut link)?,
                 _ = heartbeat.tick() => {
-                    self.service.health.clear(Health::WORK);
-                    self.reconcile(&mut link)?;
+                    service.health.clear(Health::WORK);
+                    if let Some(count) = *source.dropped_by_broker.lock() {
+                        service.metrics.broker_dropped.set_for_broker(source.name, count as i64);
+                    }
+                    self.subscription.reconcile(&mut link)?;
+                    if is_leaving && self.has_handed_over() {
+                        tracing::info!("{} has nothing more for this replica", link.address);
+                        return self.drain(link).await;
+                    }
                     if !has_room {
                         heard_at = Instant::now();
                     } else if heard_at.elapsed() > 3 * link.ping_interval() {
                         return Err(link.fault("it stopped answering"));
                     }
                     if pinged_at.elapsed() >= link.ping_interval() {
-                        link.queue(if self.is_subscribed { Outgoing::Ping } else { Outgoing::Subscribe(&self.source.filters) })?;
+                        self.subscription.keep_alive(&mut link)?;
                         (pinged_at, self.backoff) = (Instant::now(), Backoff::default());
                     }
                 }
-                _ = ticks.tick(), if has_room && self.is_subscribed => {
+                _ = ticks.tick(), if has_room && self.subscription.is_granted && !is_leaving => {
                     self.hand_on(vec![Arrival { tick: true, ..Arrival::default() }], Vec::new());
                 }
                 bytes = link.fill(), if has_room => {
@@ -131,81 +142,57 @@ impl Forwarder<'_> {
                     since_rest += self.take_packets(&mut link)?;
                     if is_drained {
                         // An async sleep would still wake for every packet.
-                        std::thread::sleep(pace::linger(std::mem::take(&mut since_rest), LONGEST_REST));
+                        std::thread::sleep(pace::linger(take(&mut since_rest), LONGEST_REST));
                     }
                 }
             }
         }
     }
 
-    /// On every connect, whatever CONNACK says: a broker can keep a session and lose its filters.
-    fn subscribe(&mut self, link: &mut Connection) -> Result<(), Fault> {
-        if let Some(seconds) = link.accepted.session_expiry.filter(|seconds| *seconds < u32::MAX) {
-            tracing::warn!("{} keeps messages only through an outage of {seconds} s", link.address);
+    fn has_handed_over(&mut self) -> bool {
+        if self.subscription.old_filters != OldFilters::Gone || !self.spool.is_empty() {
+            self.busy_at = Instant::now();
         }
-        (self.is_subscribed, self.is_reconciled) = (false, false);
-        self.connections += 1;
-        link.queue(Outgoing::Subscribe(&self.source.filters))?;
-        self.reconcile(link)
-    }
-
-    /// A session keeps old filters, and one that overlaps a new filter would double messages.
-    fn reconcile(&mut self, link: &mut Connection) -> Result<(), Fault> {
-        let Some(earlier) = self.source.earlier_filters.get().filter(|_| !self.is_reconciled)
-        else {
-            return Ok(());
-        };
-        self.is_reconciled = true;
-        if (self.connections > 1 || !earlier.is_empty()) && !link.accepted.has_session {
-            tracing::warn!("{} has lost the session, and any messages it held", link.address);
-            self.service.metrics.mqtt_sessions_lost.add(1);
-            self.source.sessions_lost.fetch_add(1, Relaxed);
-        }
-        let stale: Vec<_> =
-            earlier.iter().filter(|it| !self.source.filters.contains(it)).cloned().collect();
-        if stale.is_empty() { Ok(()) } else { link.queue(Outgoing::Unsubscribe(&stale)) }
+        self.busy_at.elapsed() > QUIET
     }
 
     /// Hands on the messages that have been read. Returns how many there were.
     fn take_packets(&mut self, link: &mut Connection) -> Result<usize, Fault> {
         let (mut arrivals, mut ids, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
-        let takes_edges = self.source.broker.edges;
+        let (takes_edges, mut has_qos_0) = (self.source.broker.edges, false);
         let outcome = loop {
-            match link.buffered() {
-                Ok(Some(Incoming::Publish(publish)))
-                    if takes_edges && edge::is_receipt(&publish) =>
-                {
-                    ids.push(publish.id)
+            let publish = match link.buffered() {
+                Ok(Some(Incoming::Publish(publish))) => publish,
+                Ok(Some(other)) => {
+                    self.subscription.hear(other, link);
+                    continue;
                 }
-                Ok(Some(Incoming::Publish(publish))) => {
-                    ids.push(publish.id);
-                    if takes_edges && let Some((parcel, receipt)) = edge::unpack(&publish) {
-                        count += parcel.messages();
-                        self.hand_on(std::mem::take(&mut arrivals), Vec::new());
-                        self.pending.push(
-                            self.spool,
-                            parcel,
-                            std::mem::take(&mut ids),
-                            Some(receipt),
-                        );
-                    } else {
-                        if publish.id == 0 && !self.source.is_unprotected.load(Relaxed) {
-                            self.note_protection(false, link);
-                        }
-                        (count, bytes) =
-                            (count + 1, bytes + publish.topic.len() + publish.payload.len());
-                        arrivals.push(arrival(publish));
-                        if bytes >= PARCEL_BYTES {
-                            bytes = 0;
-                            self.hand_on(std::mem::take(&mut arrivals), std::mem::take(&mut ids));
-                        }
+                end => break end,
+            };
+            ids.push(publish.id);
+            match takes_edges.then(|| edge::unpack(&publish)).flatten() {
+                Some(FromEdge::Parcel { parcel, receipt }) => {
+                    count += parcel.messages();
+                    self.hand_on(take(&mut arrivals), Vec::new());
+                    self.pending.push(self.spool, parcel, take(&mut ids), Some(receipt));
+                }
+                Some(FromEdge::Condition(condition)) => self.source.note_edge(condition),
+                Some(FromEdge::OwnReceipt) => {}
+                None => {
+                    has_qos_0 |= publish.id == 0;
+                    (count, bytes) =
+                        (count + 1, bytes + publish.topic.len() + publish.payload.len());
+                    arrivals.push(arrival(publish));
+                    if bytes >= PARCEL_BYTES {
+                        bytes = 0;
+                        self.hand_on(take(&mut arrivals), take(&mut ids));
                     }
                 }
-                Ok(Some(Incoming::Subscribed(grants))) => self.judge(&grants, link),
-                Ok(Some(_)) => {}
-                end => break end,
             }
         };
+        if has_qos_0 {
+            self.subscription.note_protection(false, link);
+        }
         self.service.metrics.note_received(count);
         self.hand_on(arrivals, ids);
         outcome.map(|_| count)
@@ -219,33 +206,7 @@ impl Forwarder<'_> {
         arrivals.iter_mut().zip(stamps).for_each(|(arrival, at)| arrival.received_at = Time(at));
         let parcel = Parcel { ingress: self.source.client_id.as_str().into(), arrivals };
         self.pending.push(self.spool, parcel, ids, None);
-    }
-
-    fn judge(&mut self, grants: &[Result<u8, String>], link: &Connection) {
-        match link.is_protected(&self.source.filters, grants) {
-            Ok(is_protected) => {
-                self.note_protection(is_protected && link.accepted.session_expiry != Some(0), link);
-                tracing::info!("subscribed to {} with MQTT {}", link.address, link.version());
-                self.service.health.clear(self.source.name);
-                self.is_subscribed = true;
-            }
-            Err(refusal) => self.service.health.report(self.source.name, &refusal),
-        }
-    }
-
-    /// A publisher's QoS 0 is as unprotected as a broker's. One such message shows it.
-    fn note_protection(&self, is_protected: bool, link: &Connection) {
-        let Source { name, is_unprotected, .. } = self.source;
-        if !is_protected && !is_unprotected.swap(true, Relaxed) {
-            tracing::warn!(
-                "source {name} is unprotected: {} delivers at QoS 0 or keeps no session, so an outage loses messages",
-                link.address
-            );
-        }
-        self.service
-            .metrics
-            .mqtt_unprotected
-            .set_for_broker(name, is_unprotected.load(Relaxed).into());
+        self.busy_at = Instant::now();
     }
 
     async fn drain(&mut self, mut link: Connection) -> Result<(), Fault> {

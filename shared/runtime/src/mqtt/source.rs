@@ -1,11 +1,15 @@
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use culvert_model::Filter;
+use parking_lot::Mutex;
 
-use super::edge;
+use super::Condition;
 use crate::Config;
 use crate::config::Broker;
+use crate::spool::Spool;
+
+const MOST_EDGES: usize = 10_000;
 
 /// A broker, what to take from it, and how that has gone.
 pub struct Source<'a> {
@@ -13,24 +17,49 @@ pub struct Source<'a> {
     pub broker: &'a Broker,
     pub client_id: String,
     pub filters: Vec<String>,
-    /// The filters that the client id has had. Kafka holds them, so they may come late.
+    /// The filters that the client id has had. Those that are not among its own are then given up.
     pub earlier_filters: OnceLock<Vec<String>>,
-    pub sessions_lost: AtomicU64,
-    pub is_unprotected: AtomicBool,
+    pub standing: Mutex<Standing>,
+    pub(super) dropped_by_broker: Arc<Mutex<Option<u64>>>,
+}
+
+#[derive(Default)]
+pub struct Standing {
+    pub has_subscribed: bool,
+    /// What each edge last said of itself.
+    pub edges: BTreeMap<String, Condition>,
+    pub(super) sessions_lost: u64,
+    pub(super) is_unprotected: bool,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(
-        config: &Config,
-        name: &'a str,
-        broker: &'a Broker,
-        client_id: String,
-    ) -> Source<'a> {
-        let routes = config.routes.iter().filter(|route| route.broker == name);
-        let edges = edge::parcels_topic("+").parse().ok().filter(|_| broker.edges);
-        let disjoint = Filter::disjoint(routes.map(|route| &route.filter).chain(&edges));
-        let filters = disjoint.iter().map(Filter::subscription).collect();
-        let (earlier_filters, sessions_lost, is_unprotected) = Default::default();
-        Source { name, broker, client_id, filters, earlier_filters, sessions_lost, is_unprotected }
+    pub fn new(config: &Config, name: &'a str, broker: &'a Broker, client_id: String) -> Self {
+        let filters = config.subscriptions(name, config.ingress.replica);
+        let filters = filters.iter().map(Filter::subscription).collect();
+        let (earlier_filters, standing, dropped_by_broker) = Default::default();
+        Source { name, broker, client_id, filters, earlier_filters, standing, dropped_by_broker }
+    }
+
+    pub(super) fn note_edge(&self, condition: Condition) {
+        let edges = &mut self.standing.lock().edges;
+        if edges.len() < MOST_EDGES || edges.contains_key(&condition.client_id) {
+            edges.insert(condition.client_id.clone(), condition);
+        }
+    }
+
+    /// Its counts are of this process.
+    pub fn condition(&self, spool: &Spool) -> Condition {
+        let ((spooled, dropped_by_spool), damaged_spools) =
+            (spool.depth_and_dropped(), spool.damaged_files);
+        let standing = self.standing.lock();
+        Condition {
+            client_id: self.client_id.clone(),
+            spooled,
+            dropped_by_spool,
+            damaged_spools,
+            dropped_by_broker: *self.dropped_by_broker.lock(),
+            sessions_lost: standing.sessions_lost,
+            unprotected: standing.is_unprotected,
+        }
     }
 }

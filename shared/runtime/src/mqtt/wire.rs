@@ -27,6 +27,7 @@ pub enum Incoming {
     Ack(u16),
     /// For each filter, the QoS that was granted or why none was.
     Subscribed(Vec<Result<u8, String>>),
+    Unsubscribed,
     Other,
 }
 
@@ -36,6 +37,9 @@ pub struct Accepted {
     /// Seconds, where the broker keeps a session for less than it was asked to.
     pub session_expiry: Option<u32>,
     pub keep_alive: Option<u16>,
+    /// How many messages may await their acknowledgement.
+    pub window: Option<u16>,
+    pub max_packet_bytes: Option<u32>,
 }
 
 pub enum Outgoing<'a> {
@@ -78,6 +82,7 @@ fn from_v3(packet: v3::Packet) -> Result<Incoming, String> {
             })
         }
         v3::Packet::PubAck(ack) => Incoming::Ack(ack.pkid),
+        v3::Packet::UnsubAck(_) => Incoming::Unsubscribed,
         v3::Packet::ConnAck(v3::ConnAck {
             code: v3::ConnectReturnCode::Success,
             session_present,
@@ -116,11 +121,14 @@ fn from_v5(packet: v5::Packet) -> Result<Incoming, String> {
             v5::ConnectReturnCode::Success => Incoming::Connected(Accepted {
                 has_session: session_present,
                 session_expiry: properties.as_ref().and_then(|it| it.session_expiry_interval),
+                window: properties.as_ref().and_then(|it| it.receive_max),
+                max_packet_bytes: properties.as_ref().and_then(|it| it.max_packet_size),
                 keep_alive: properties.and_then(|it| it.server_keep_alive),
             }),
             v5::ConnectReturnCode::UnsupportedProtocolVersion => return Err(ONLY_V3.to_owned()),
             refusal => return Err(format!("it refused to connect: {refusal:?}")),
         },
+        v5::Packet::UnsubAck(_) => Incoming::Unsubscribed,
         v5::Packet::SubAck(ack) => {
             Incoming::Subscribed(Vec::from_iter(ack.return_codes.iter().map(|code| match code {
                 v5::SubscribeReasonCode::Success(qos) => Ok(*qos as u8),

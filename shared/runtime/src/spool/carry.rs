@@ -26,6 +26,9 @@ pub trait Onward {
     const LOAD_BYTES: usize;
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault>;
+
+    /// Called at least once a second.
+    fn attend(&mut self) {}
 }
 
 struct Load {
@@ -40,7 +43,7 @@ impl Spool {
     /// From the first unconfirmed parcel, until the spool is finished or the next step fails.
     pub fn carry<O: Onward>(&self, service: &Service, mut onward: O) -> Result<(), Fault> {
         let (mut in_flight, mut sent) = (VecDeque::<Load>::new(), self.queue.lock().confirmed);
-        while !self.queue.lock().is_finished() {
+        while !self.is_finished() {
             self.queue.lock().gathered_bytes = 0;
             let mut messages = 0;
             while in_flight.len() < LOADS_IN_FLIGHT
@@ -61,6 +64,7 @@ impl Spool {
                     break;
                 }
             }
+            onward.attend();
             // An outage gives no error, so it shows only as a load that stays unconfirmed.
             match in_flight.front() {
                 Some(oldest) if oldest.sent_at.elapsed() > PATIENCE => service

@@ -32,6 +32,8 @@ const NOT_IN_FILE_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 pub struct Spool {
     name: String,
+    /// Earlier files that could not be read, until an operator removes them.
+    pub(crate) damaged_files: usize,
     queue: Mutex<Queue>,
     disk: Mutex<Disk>,
     wakes_saver: Condvar,
@@ -96,7 +98,7 @@ impl Spool {
         let path = path(service, source, client_id)?;
         let disk = service.keep_trying(|| Disk::open(&path))?;
         let spool = Spool::on(disk, source);
-        service.metrics.spools_damaged.set_for_broker(source, spool.damaged_files() as i64);
+        service.metrics.spools_damaged.set_for_broker(source, spool.damaged_files as i64);
         Ok(spool)
     }
 
@@ -106,6 +108,7 @@ impl Spool {
         let (wakes_saver, has_parcel, has_load) = Default::default();
         Spool {
             name: source.to_owned(),
+            damaged_files: disk.damaged_files,
             queue,
             disk: disk.into(),
             wakes_saver,
@@ -137,14 +140,20 @@ impl Spool {
     }
 
     /// Messages on disk, and those that the overflow policy has dropped since it was opened.
-    pub fn depth_and_dropped(&self) -> (u64, u64) {
+    pub(crate) fn depth_and_dropped(&self) -> (u64, u64) {
         let queue = self.queue.lock();
         (queue.on_disk, queue.dropped)
     }
 
-    /// Earlier files that could not be read, until an operator removes them.
-    pub fn damaged_files(&self) -> usize {
-        self.disk.lock().damaged_files
+    /// Whether the next step has confirmed everything.
+    pub(crate) fn is_empty(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.confirmed == queue.last
+    }
+
+    /// Whether nothing more will be carried.
+    pub fn is_finished(&self) -> bool {
+        self.queue.lock().is_finished()
     }
 
     pub(crate) fn push(&self, parcel: Parcel) -> Confirmation {

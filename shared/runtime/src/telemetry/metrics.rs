@@ -15,9 +15,11 @@ pub struct Metrics {
     pub conflicts: Counter,
     pub sequence_gaps: Counter,
     pub frames_missed: Counter,
-    pub mqtt_sessions_lost: Counter,
-    pub mqtt_unprotected: Gauge,
-    pub broker_dropped: Gauge,
+    pub(crate) mqtt_connections: Counter,
+    pub(crate) mqtt_connected: Gauge,
+    pub(crate) mqtt_sessions_lost: Counter,
+    pub(crate) mqtt_unprotected: Gauge,
+    pub(crate) broker_dropped: Gauge,
     pub(crate) spooled: Gauge,
     pub(crate) spool_dropped: Counter,
     pub(crate) spools_damaged: Gauge,
@@ -66,6 +68,8 @@ impl Metrics {
             ),
             frames_missed: counter("frames_missed", "Jumps in LoRaWAN frame counters, in frames"),
             faults: counter("faults", "Attempts that failed and are made again"),
+            mqtt_connections: counter("mqtt_connections", "Connections that a source accepted"),
+            mqtt_connected: gauge("mqtt_connected", "1 while connected to the source"),
             mqtt_sessions_lost: counter("mqtt_sessions_lost", "Connections that found no session"),
             mqtt_unprotected: gauge(
                 "mqtt_unprotected",
@@ -121,14 +125,14 @@ impl Counter {
     }
 }
 
-pub struct Gauge(metrics::Gauge<i64>, KeyValue);
+pub(crate) struct Gauge(metrics::Gauge<i64>, KeyValue);
 
 impl Gauge {
-    pub fn set(&self, value: i64) {
+    pub(crate) fn set(&self, value: i64) {
         self.0.record(value, std::slice::from_ref(&self.1));
     }
 
-    pub fn set_for_broker(&self, broker: &str, value: i64) {
+    pub(crate) fn set_for_broker(&self, broker: &str, value: i64) {
         self.0.record(value, &[KeyValue::new("broker", broker.to_owned()), self.1.clone()]);
     }
 }

@@ -22,7 +22,7 @@ use node::{Birth, Declared};
 use value::Unusable;
 use wire::{Metric, Payload, Sent, Template, datatype};
 
-const NAMESPACE: &str = "spBv1.0/";
+pub const NAMESPACE: &str = "spBv1.0/";
 
 /// `[PREFIX]spBv1.0/GROUP/KIND/NODE[/DEVICE]`
 pub(crate) struct Address<'t> {
