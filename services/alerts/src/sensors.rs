@@ -48,6 +48,7 @@ impl Stage for Sensors<'_> {
         }
         // The sink sets aside what is unreadable.
         let Ok(event) = self.events.read(record.value())? else { return Ok(()) };
+        record.holds(&event);
         let (episodes, reports) = (&mut Vec::new(), &mut Vec::new());
         let mut watch = Watch {
             rules: &self.service.config.alerts,

@@ -21,6 +21,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use culvert_model::Fault;
+use culvert_runtime::config::LogFormat;
 use culvert_runtime::{Config, process, telemetry};
 
 /// It serves librdkafka too, which frees on one thread what it allocated on another.
@@ -71,9 +73,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    telemetry::start_logging();
-    match execute(cli) {
+    let Cli { config, command } = Cli::parse();
+    let config = Config::load(config.as_deref());
+    let format = config.as_ref().map_or(LogFormat::Text, |config| config.log.format);
+    telemetry::start_logging(format);
+    match execute(config, command) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
         Err(error)
@@ -82,14 +86,16 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("culvert: {error:#}");
+            match format {
+                LogFormat::Text => eprintln!("culvert: {error:#}"),
+                LogFormat::Json => tracing::error!("{error:#}"),
+            }
             ExitCode::FAILURE
         }
     }
 }
 
-fn execute(Cli { config, command }: Cli) -> anyhow::Result<()> {
-    let config = Config::load(config.as_deref());
+fn execute(config: Result<Config, Fault>, command: Command) -> anyhow::Result<()> {
     let runtime = process::runtime()?;
     runtime.block_on(async {
         match command {

@@ -104,6 +104,7 @@ impl Normaliser<'_> {
         }
         let Decoded { readings, presence, .. } = decoded?;
         self.service.metrics.ignored.add(usize::from(readings.is_empty()));
+        self.service.metrics.last_wills.add(presence.iter().filter(|it| !it.online).count());
         self.service
             .metrics
             .frames_missed

@@ -84,7 +84,9 @@ impl Stage for Sink<'_> {
     fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
         let bytes = record.value();
         let taken = match record.input {
-            READINGS => self.events.read(bytes)?.map(|event| self.take(event)),
+            READINGS => {
+                self.events.read(bytes)?.inspect(|it| record.holds(it)).map(|it| self.take(it))
+            }
             ALERTS => self.episodes.read(bytes)?.map(|episode| self.batch.episodes.push(episode)),
             REJECTS => self.rejects.read(bytes)?.map(|rejected| self.batch.rejects.push(rejected)),
             ASSETS => self.registrations.read(bytes)?.map(|registration| {

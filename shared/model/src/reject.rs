@@ -26,6 +26,15 @@ pub enum RejectCode {
 }
 
 impl RejectCode {
+    pub const ALL: [RejectCode; 6] = [
+        RejectCode::Malformed,
+        RejectCode::Ambiguous,
+        RejectCode::Incomplete,
+        RejectCode::OverLimit,
+        RejectCode::NoRoute,
+        RejectCode::RefusedByDatabase,
+    ];
+
     pub fn as_str(self) -> &'static str {
         match self {
             RejectCode::Malformed => "malformed",

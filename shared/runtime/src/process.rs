@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
 use crate::service::Shutdown;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Telemetry, Tracer};
 use crate::{Config, Service};
 
 /// Under the 30 seconds that Kubernetes waits before it kills.
@@ -33,8 +33,14 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     let mut interrupt = signal(SignalKind::interrupt()).map_err(out_of_resources)?;
     let (config, shutdown) = (Arc::new(config), Shutdown::default());
     let telemetry = Telemetry::new();
-    let new = |name| Service::new(name, config.clone(), &telemetry, shutdown.clone());
-    let services: Vec<_> = services.iter().map(|&(name, entry)| (new(name), entry)).collect();
+    let new = |&(name, entry): &(&'static str, Entry)| {
+        let tracer = Tracer::new(&config.traces, name)?.map(Arc::new);
+        Ok((
+            Service { tracer, ..Service::new(name, config.clone(), &telemetry, shutdown.clone()) },
+            entry,
+        ))
+    };
+    let services = services.iter().map(new).collect::<Result<Vec<_>, Fault>>()?;
     let healths = services.iter().map(|(service, _)| service.health.clone()).collect();
     telemetry.serve(config.http.listen, healths).await?;
 
@@ -45,6 +51,7 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         let body = move || {
             let _span = tracing::error_span!("service", name = &*service.name).entered();
             service.supervise(|| entry(&service));
+            service.tracer.inspect(|tracer| tracer.flush());
             drop(token);
         };
         thread.spawn(body).map_err(out_of_resources)?;

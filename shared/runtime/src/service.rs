@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::Config;
-use crate::telemetry::{Health, Metrics, Telemetry};
+use crate::telemetry::{Health, Metrics, Telemetry, Tracer};
 
 /// What a service is given. Each runs on a thread of its own, where it may block.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Service {
     pub config: Arc<Config>,
     pub health: Health,
     pub metrics: Arc<Metrics>,
+    pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) shutdown: Shutdown,
     pub(crate) runtime: Handle,
     /// A command gives up after this; a service never does.
@@ -54,6 +55,7 @@ impl Service {
             config,
             health,
             metrics,
+            tracer: None,
             shutdown,
             runtime: Handle::current(),
             patience: None,
@@ -123,6 +125,11 @@ impl Service {
                 result => return result,
             }
         }
+    }
+
+    /// Resolves once the process is stopping.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + 'static {
+        self.shutdown.requested.clone().cancelled_owned()
     }
 
     /// Sleeps, but no longer than until the process is stopping.

@@ -1,12 +1,14 @@
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use culvert_model::{Fault, OrWait};
-use native_tls::{Certificate, TlsConnector};
+use culvert_tls::Files;
 use postgres_native_tls::MakeTlsConnector;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Config, Error};
 use url::form_urlencoded;
 
 use crate::history::Days;
@@ -28,9 +30,22 @@ pub struct Database {
 
 impl Database {
     pub async fn connect(url: &str) -> Result<Database, Fault> {
-        let (config, tls) = settings(url)?;
-        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, config.connect(tls));
-        let (client, socket) = connecting.await.or_wait_for(DATABASE)?.or_wait_for(DATABASE)?;
+        let Settings { mut config, tls, modes } = Settings::parse(url)?;
+        let connecting = async {
+            let first = config.ssl_mode(modes.0).connect(tls.clone()).await;
+            // pg_hba.conf may admit this role only the other way.
+            let is_refused = |error: &Error| {
+                error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+            };
+            match (first, modes.1) {
+                (Err(error), Some(other)) if is_refused(&error) => {
+                    config.ssl_mode(other).connect(tls).await.or(Err(error))
+                }
+                (first, _) => first,
+            }
+        };
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+        let (client, socket) = connected.or_wait_for(DATABASE)?.or_wait_for(DATABASE)?;
         let socket = tokio::spawn(socket).abort_handle();
         let (expects_repeats, owes_notice, ensured_days) = Default::default();
         Ok(Database { client, socket, expects_repeats, owes_notice, ensured_days })
@@ -43,54 +58,72 @@ impl Drop for Database {
     }
 }
 
-/// tokio-postgres knows neither `sslrootcert` nor the verifying modes, so they are taken out here.
-fn settings(url: &str) -> Result<(Config, MakeTlsConnector), Fault> {
-    let invalid = |cause: &dyn std::fmt::Display| {
-        Fault::fatal(
-            format_args!("database.url: {cause}"),
-            "Write it as postgresql://USER@HOST/DATABASE",
-        )
-    };
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut mode, mut roots, mut others) = (None, None, Vec::new());
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        match form_urlencoded::parse(pair.as_bytes()).next() {
-            Some((key, value)) if key == "sslmode" => mode = Some(value),
-            Some((key, value)) if key == "sslrootcert" => roots = Some(value),
-            _ => others.push(pair),
-        }
-    }
-    let rest =
-        if others.is_empty() { base.to_owned() } else { format!("{base}?{}", others.join("&")) };
-    let mut config: Config = rest.parse().map_err(|error: tokio_postgres::Error| {
-        invalid(&std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))
-    })?;
-    if config.get_application_name().is_none() {
-        config.application_name("culvert");
-    }
-    config.keepalives_idle(Duration::from_secs(30)).tcp_user_timeout(Duration::from_secs(30));
+struct Settings {
+    config: Config,
+    tls: MakeTlsConnector,
+    /// The first to try, and the one to fall back on.
+    modes: (SslMode, Option<SslMode>),
+}
 
-    let mode = mode
-        .as_deref()
-        .or(roots.as_deref().filter(|roots| *roots == "system").and(Some("verify-full")));
-    let (ssl_mode, checks_chain, checks_name) = match mode {
-        None => (config.get_ssl_mode(), roots.is_some(), false),
-        Some("disable") => (SslMode::Disable, false, false),
-        Some("allow" | "prefer") => (SslMode::Prefer, roots.is_some(), false),
-        Some("require") => (SslMode::Require, roots.is_some(), false),
-        Some("verify-ca") => (SslMode::Require, true, roots.is_none()),
-        Some("verify-full") => (SslMode::Require, true, true),
-        Some(other) => return Err(invalid(&format_args!("unknown sslmode {other:?}"))),
-    };
-    config.ssl_mode(ssl_mode);
-    let mut tls = TlsConnector::builder();
-    tls.danger_accept_invalid_certs(!checks_chain).danger_accept_invalid_hostnames(!checks_name);
-    if let Some(file) = roots.as_deref().filter(|roots| *roots != "system") {
-        let pem = std::fs::read(file).or_wait_for(file)?;
-        tls.disable_built_in_roots(true);
-        for certificate in Certificate::stack_from_pem(&pem).or_wait_for(file)? {
-            tls.add_root_certificate(certificate);
+impl Settings {
+    /// tokio-postgres knows neither libpq's files nor all its modes, so they are taken out here.
+    fn parse(url: &str) -> Result<Settings, Fault> {
+        const OURS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Fault::fatal(
+                format_args!("database.url: {cause}"),
+                "Write it as postgresql://USER@HOST/DATABASE",
+            )
+        };
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let is_ours = |pair: &&str| OURS.contains(&pair.split('=').next().unwrap_or_default());
+        let others: Vec<_> =
+            query.split('&').filter(|pair| !pair.is_empty() && !is_ours(pair)).collect();
+        let rest = if others.is_empty() {
+            base.to_owned()
+        } else {
+            format!("{base}?{}", others.join("&"))
+        };
+        let mut config: Config = rest.parse().map_err(|error: Error| {
+            invalid(
+                &std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
+            )
+        })?;
+        if config.get_application_name().is_none() {
+            config.application_name("culvert");
         }
+        config.keepalives_idle(Duration::from_secs(30)).tcp_user_timeout(Duration::from_secs(30));
+
+        let value =
+            |name| form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == name).last();
+        let [mode, roots, certificate, key] =
+            OURS.map(|name| value(name).map(|(_, value)| value.into_owned()));
+        let trusts_system = roots.as_deref() == Some("system");
+        let mode = mode.as_deref().or(trusts_system.then_some("verify-full"));
+        let (modes, checks_chain, checks_name) = match mode {
+            None if config.get_ssl_mode() != SslMode::Prefer => {
+                ((config.get_ssl_mode(), None), false, false)
+            }
+            Some("disable") => ((SslMode::Disable, None), false, false),
+            Some("allow") => ((SslMode::Disable, Some(SslMode::Require)), roots.is_some(), false),
+            None | Some("prefer") => {
+                ((SslMode::Prefer, Some(SslMode::Disable)), roots.is_some(), false)
+            }
+            Some("require") => ((SslMode::Require, None), roots.is_some(), false),
+            // Anyone can get a certificate from a public authority, so its name must be checked.
+            Some("verify-ca") => ((SslMode::Require, None), true, roots.is_none() || trusts_system),
+            Some("verify-full") => ((SslMode::Require, None), true, true),
+            Some(other) => return Err(invalid(&format_args!("unknown sslmode {other:?}"))),
+        };
+        let [ca, certificate, key] =
+            [&roots, &certificate, &key].map(|file| file.as_deref().map(Path::new));
+        let mut tls = Files { ca: ca.filter(|_| !trusts_system), certificate, key }.connector()?;
+        tls.danger_accept_invalid_certs(!checks_chain)
+            .danger_accept_invalid_hostnames(!checks_name);
+        Ok(Settings {
+            config,
+            tls: MakeTlsConnector::new(tls.build().or_wait_for(DATABASE)?),
+            modes,
+        })
     }
-    Ok((config, MakeTlsConnector::new(tls.build().or_wait_for(DATABASE)?)))
 }

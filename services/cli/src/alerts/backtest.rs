@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 
-use culvert_model::{Body, Episode, Event, Keyed, Register, Source, Text, Time};
+use culvert_model::{Body, Episode, Event, Keyed, Source, Text, Time};
 use culvert_rules::Watch;
 use culvert_runtime::Service;
-use culvert_runtime::kafka::{self, Cluster};
+use culvert_runtime::kafka::Cluster;
 use culvert_store::Database;
 use futures_util::TryStreamExt;
 use serde_json::json;
@@ -29,8 +29,7 @@ pub(super) fn execute(
     Arguments { since, until, sensor }: &Arguments,
     json: bool,
 ) -> anyhow::Result<()> {
-    let mut register = Register::default();
-    Cluster::open(service)?.read_table(kafka::ASSETS, |it| register.apply(it))?;
+    let register = Cluster::open(service)?.register()?;
     let (mut found, mut count) = (BTreeMap::new(), 0_u64);
     service.block_on(async {
         let database = Database::connect(service.config.database_url()?).await?;

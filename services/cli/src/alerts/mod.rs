@@ -5,7 +5,7 @@ mod backtest;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use culvert_model::{Action, ActionKind, Register, Time};
+use culvert_model::{Action, ActionKind, Time};
 use culvert_runtime::kafka::{self, Cluster};
 use culvert_runtime::{Service, clock};
 use culvert_store::{AlarmQuery, Batch, Database};
@@ -176,9 +176,10 @@ fn known_district(service: &Service, name: &str) -> anyhow::Result<String> {
 fn take(service: &Service, actions: Vec<Action>, json: bool) -> anyhow::Result<()> {
     let cluster = Cluster::open(service)?;
     if let Some(asset_id) = actions.iter().find_map(|action| action.asset_id.as_ref()) {
-        let mut register = Register::default();
-        cluster.read_table(kafka::ASSETS, |it| register.apply(it))?;
-        register.asset(asset_id).with_context(|| format!("there is no asset {asset_id:?}"))?;
+        cluster
+            .register()?
+            .asset(asset_id)
+            .with_context(|| format!("there is no asset {asset_id:?}"))?;
     }
     publish::to_table(service, &cluster, kafka::ACTIONS, &actions, |action| action.id.clone())?;
     let batch = Batch { actions, ..Batch::default() };

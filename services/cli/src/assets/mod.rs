@@ -5,7 +5,7 @@ mod import;
 
 use anyhow::anyhow;
 use culvert_assets::{Calibration, Target};
-use culvert_model::{Entry, Register, Registration, Time};
+use culvert_model::{Entry, Registration, Time};
 use culvert_runtime::kafka::{self, Cluster};
 use culvert_runtime::{Service, clock};
 use culvert_store::{Batch, Database, Registered};
@@ -90,8 +90,7 @@ pub(crate) fn execute(
         None
     };
     let cluster = Cluster::open(service)?;
-    let mut register = Register::default();
-    cluster.read_table(kafka::ASSETS, |it| register.apply(it))?;
+    let register = cluster.register()?;
 
     let now = clock::now();
     let planned = match command {

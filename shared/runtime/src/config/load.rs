@@ -4,16 +4,24 @@ use std::path::Path;
 
 use config::{Environment, File, FileFormat};
 use culvert_model::Fault;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::Config;
 use super::validate::Invalid;
+use super::{Config, Database};
 
 const DEFAULT_FILE: &str = "culvert.toml";
 const REMEDY: &str = "See docs/configuration.md";
+
+/// Each can be read from a file instead, which `KEY_file` names.
+const SECRETS: [&str; 8] =
+    ["alertmanager", "dead_man_url", "password", "secret", "token", "url", "username", "webhook"];
+
+/// Tables whose keys are the user's own names.
+const KEEP_CASE: [&str; 2] = ["columns", "metrics"];
 
 impl Config {
     /// Reads `file`, or `culvert.toml` if there is one, and then the environment.
@@ -30,14 +38,13 @@ impl Config {
             |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
 
         let mut document = DeTable::parse(&text).map_err(in_file)?;
-        fold_keys(document.get_mut(), false)
-            .map_err(|offset| at(offset, "this key is given twice"))?;
+        fold_keys(document.get_mut(), false).map_err(|(offset, why)| at(offset, &why))?;
         // Checked alone first, while its lines are still known.
         Config::deserialize(Deserializer::from(document.clone())).map_err(in_file)?;
         let settings =
             toml::Table::deserialize(Deserializer::from(document.clone())).map_err(in_file)?;
 
-        let mut config = with_environment(&settings).map_err(|error| {
+        let mut config = with_environment(&settings, overrides()?).map_err(|error| {
             Fault::fatal(
                 without_values(&error.to_string()),
                 "Correct that CULVERT_<SECTION>__<KEY> variable",
@@ -45,6 +52,11 @@ impl Config {
         })?;
         for (name, profile) in culvert_decode::shipped_profiles() {
             config.profiles.entry(name).or_insert(profile);
+        }
+        if let Database { url: Some(url), password: Some(password), .. } = &mut config.database {
+            let separator = if url.contains('?') { '&' } else { '?' };
+            *url +=
+                &format!("{separator}password={}", utf8_percent_encode(password, NON_ALPHANUMERIC));
         }
         config.validate().map_err(|Invalid { key, why }| {
             let variable = format!("CULVERT_{}", key.to_uppercase().replace('.', "__"));
@@ -77,22 +89,44 @@ fn read(file: &Path) -> Result<String, Fault> {
     }
 }
 
-/// Keys match in any letter case; only the names of metrics keep theirs. Fails where two clash.
-fn fold_keys(table: &mut DeTable<'_>, keeps_case: bool) -> Result<(), usize> {
+/// For a key such as `password_file`: the key `password`, and the file's text without its line end.
+fn secret_from(key: &str, file: &str) -> Result<Option<(&'static str, String)>, String> {
+    let name = SECRETS.into_iter().find(|name| key.strip_suffix("_file") == Some(name));
+    let Some(name) = name else { return Ok(None) };
+    // The file goes unnamed, in case it is the secret itself under the wrong key.
+    let bytes = std::fs::read(file).map_err(|error| format!("{key} cannot be read: {error}"))?;
+    match encoding_rs::UTF_8.decode(&bytes).0.trim_end_matches(['\r', '\n']) {
+        "" => Err(format!("{key} names an empty file")),
+        secret => Ok(Some((name, secret.to_owned()))),
+    }
+}
+
+/// Puts keys in lower case and reads secrets' files. Fails with the offset of the key.
+fn fold_keys(table: &mut DeTable<'_>, keeps_case: bool) -> Result<(), (usize, String)> {
     for (mut key, mut value) in std::mem::take(table) {
+        let offset = key.span().start;
         if !keeps_case {
             *key.get_mut() = key.get_ref().to_lowercase().into();
+            if let Some(file) = value.get_ref().as_str()
+                && let Some((name, secret)) =
+                    secret_from(key.get_ref(), file).map_err(|why| (offset, why))?
+            {
+                (*key.get_mut(), *value.get_mut()) = (name.into(), DeValue::String(secret.into()));
+            }
         }
-        fold_value(value.get_mut(), !keeps_case && key.get_ref() == "metrics")?;
-        let offset = key.span().start;
+        let names = KEEP_CASE.contains(&&**key.get_ref()) && !keeps_case;
+        // A payload's template is the user's at every depth.
+        if keeps_case || *key.get_ref() != "payload" {
+            fold_value(value.get_mut(), names)?;
+        }
         if table.insert(key, value).is_some() {
-            return Err(offset);
+            return Err((offset, "this key is given twice".to_owned()));
         }
     }
     Ok(())
 }
 
-fn fold_value(value: &mut DeValue<'_>, keeps_case: bool) -> Result<(), usize> {
+fn fold_value(value: &mut DeValue<'_>, keeps_case: bool) -> Result<(), (usize, String)> {
     match value {
         DeValue::Table(table) => fold_keys(table, keeps_case),
         DeValue::Array(items) => {
@@ -102,14 +136,32 @@ fn fold_value(value: &mut DeValue<'_>, keeps_case: bool) -> Result<(), usize> {
     }
 }
 
-fn with_environment(settings: &toml::Table) -> Result<Config, config::ConfigError> {
-    let overrides = std::env::vars_os()
+fn overrides() -> Result<config::Map<String, String>, Fault> {
+    let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-        .filter(|(name, _)| name.contains("__"));
-    let environment = (Environment::with_prefix("CULVERT").prefix_separator("_"))
+        .filter(|(name, value)| name.to_uppercase().starts_with("CULVERT_") && !value.is_empty());
+    let mut overrides = config::Map::new();
+    for (variable, value) in variables {
+        let lower_case = variable.to_lowercase();
+        let Some((section, key)) = lower_case.rsplit_once("__") else { continue };
+        let refuse = |why: &str| Fault::fatal(format_args!("{variable}: {why}"), REMEDY);
+        let (key, value) =
+            secret_from(key, &value).map_err(|why| refuse(&why))?.unwrap_or((key, value));
+        if overrides.insert(format!("{section}__{key}"), value).is_some() {
+            return Err(refuse("another variable sets this key too"));
+        }
+    }
+    Ok(overrides)
+}
+
+fn with_environment(
+    settings: &toml::Table,
+    overrides: config::Map<String, String>,
+) -> Result<Config, config::ConfigError> {
+    let environment = Environment::with_prefix("CULVERT")
+        .prefix_separator("_")
         .separator("__")
-        .ignore_empty(true)
-        .source(Some(overrides.collect()));
+        .source(Some(overrides));
     (config::Config::builder().add_source(File::from_str(&settings.to_string(), FileFormat::Toml)))
         .add_source(environment)
         .build()?

@@ -1,15 +1,19 @@
 //! The settings, from `culvert.toml` and `CULVERT_<SECTION>__<KEY>`. None derives `Debug`, so
 //! none can put a password in a log.
 
+mod broker;
+mod console;
 mod ingress;
+mod kafka;
 mod load;
 mod notifier;
 mod spool;
+mod telemetry;
 mod validate;
+mod web_server;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::path::PathBuf;
+
 use std::time::Duration;
 
 use culvert_decode::{Decoder, Epsg, Format, Profiles, Projector, Route};
@@ -17,12 +21,16 @@ use culvert_model::{Fault, Period, Point};
 use culvert_rules::Rules;
 
 use serde::Deserialize;
-use url::Url;
 
+pub use broker::{Broker, MqttVersion};
+pub use console::Console;
 pub use ingress::Ingress;
+pub use kafka::Kafka;
 pub use notifier::{Channel, Destination, Notifier};
 pub use spool::{Edge, Overflow, Spool};
+pub use telemetry::{Http, Log, LogFormat, Traces};
 pub(crate) use validate::topic_name;
+pub use web_server::WebServer;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,12 +41,14 @@ pub struct Config {
     pub ingress: Ingress,
     pub profiles: Profiles,
     pub kafka: Kafka,
-    pub schema_registry: SchemaRegistry,
+    pub schema_registry: WebServer,
     pub database: Database,
     pub gis: Gis,
     pub alerts: Rules,
     pub notifier: Notifier,
     pub http: Http,
+    pub log: Log,
+    pub traces: Traces,
     pub console: Console,
     pub spool: Spool,
     pub edge: Option<Edge>,
@@ -53,12 +63,14 @@ impl Default for Config {
             ingress: Ingress::default(),
             profiles: Profiles::new(),
             kafka: Kafka::default(),
-            schema_registry: SchemaRegistry::default(),
+            schema_registry: WebServer::default(),
             database: Database::default(),
             gis: Gis::default(),
             alerts: Rules::default(),
             notifier: Notifier::default(),
             http: Http::default(),
+            log: Log::default(),
+            traces: Traces::default(),
             console: Console::default(),
             spool: Spool::default(),
             edge: None,
@@ -66,92 +78,12 @@ impl Default for Config {
     }
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Broker {
-    pub url: String,
-    pub client_id: Option<String>,
-    /// Without it, the newest that the broker speaks.
-    pub version: Option<MqttVersion>,
-    pub username: Option<String>,
-    pub password: Option<String>,
-    pub ca_file: Option<PathBuf>,
-    /// Take parcels from edges too. Whoever may publish one may speak for any sensor.
-    pub edges: bool,
-}
-
-impl Default for Broker {
-    fn default() -> Self {
-        Broker {
-            url: "mqtt://127.0.0.1:1883".to_owned(),
-            client_id: None,
-            version: None,
-            username: None,
-            password: None,
-            ca_file: None,
-            edges: false,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub enum MqttVersion {
-    V3,
-    V5,
-}
-
-impl TryFrom<toml::Value> for MqttVersion {
-    type Error = &'static str;
-
-    fn try_from(version: toml::Value) -> Result<Self, Self::Error> {
-        match version.to_string().trim_matches(['"', 'v', 'V']) {
-            "5" | "5.0" => Ok(MqttVersion::V5),
-            "3" | "3.1.1" => Ok(MqttVersion::V3),
-            _ => Err(r#"the MQTT version is "5" or "3.1.1""#),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Kafka {
-    pub brokers: String,
-    pub prefix: String,
-    pub partitions: u16,
-    pub replicas: Option<u8>,
-    pub retention: Period,
-}
-
-impl Default for Kafka {
-    fn default() -> Self {
-        Kafka {
-            brokers: "127.0.0.1:9092".to_owned(),
-            prefix: "culvert".to_owned(),
-            partitions: 6,
-            replicas: None,
-            retention: Period(Duration::from_hours(35 * 24)),
-        }
-    }
-}
-
-impl Kafka {
-    /// The name of one of Culvert's topics or groups.
-    pub fn name(&self, suffix: &str) -> String {
-        format!("{}.{suffix}", self.prefix)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SchemaRegistry {
-    pub url: Option<Url>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Database {
     pub url: Option<String>,
+    /// Loading moves it into the URL.
+    password: Option<String>,
     /// Without it, readings are kept for ever.
     pub retention: Option<Period>,
 }
@@ -168,25 +100,6 @@ impl Default for Gis {
     fn default() -> Self {
         Gis { srid: Epsg(Point::WGS84), silent_after: Period(Duration::from_hours(1)) }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Http {
-    pub listen: SocketAddr,
-}
-
-impl Default for Http {
-    fn default() -> Self {
-        Http { listen: ([127, 0, 0, 1], 9464).into() }
-    }
-}
-
-/// Reserved: no service of this release reads it.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Console {
-    pub listen: Option<SocketAddr>,
 }
 
 impl Config {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use culvert_decode::{Decoder, Projector, Route};
 use culvert_model::Period;
 
-use super::{Broker, Config, Kafka, Overflow};
-use crate::mqtt::Address;
+use super::{Broker, Config, Overflow};
 
 pub(super) struct Invalid {
     /// As in `kafka.prefix` or `routes.2`.
@@ -25,7 +24,12 @@ fn require(holds: bool, why: impl Into<String>) -> Result<(), String> {
 
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
-        self.kafka.validate()?;
+        self.kafka.validate().map_err(|(key, why)| Invalid { key: format!("kafka.{key}"), why })?;
+        at("schema_registry.url", self.schema_registry.validate())?;
+        at(
+            "traces.sample",
+            require((0.0..=1.0).contains(&self.traces.sample), "it is from 0 to 1"),
+        )?;
         at("ingress.replicas", require(self.ingress.replicas > 0, "there must be at least one"))?;
         let is_long = |kept: Period| kept.0 >= Duration::from_hours(24);
         at(
@@ -68,7 +72,7 @@ impl Config {
         }
         if let Some(edge) = &self.edge {
             at("edge.id", topic_name(&edge.id))?;
-            at("edge.upstream.url", Address::parse(&edge.upstream.url))?;
+            at("edge.upstream.url", edge.upstream.validate())?;
             at(
                 "edge.upstream",
                 require(
@@ -84,7 +88,7 @@ impl Config {
             } else {
                 format!("brokers.{name}")
             };
-            at(format!("{section}.url"), Address::parse(&broker.url))?;
+            at(format!("{section}.url"), broker.validate())?;
             let keeps_all = !broker.edges || self.spool.overflow == Overflow::Wait;
             at(
                 format!("{section}.edges"),
@@ -117,20 +121,6 @@ impl Config {
 
 fn session_owner(broker: &Broker) -> (&str, Option<&str>) {
     (&broker.url, broker.username.as_deref())
-}
-
-impl Kafka {
-    fn validate(&self) -> Result<(), Invalid> {
-        at("kafka.prefix", topic_name(&self.prefix))?;
-        at(
-            "kafka.partitions",
-            require(self.partitions > 0, "there must be at least one partition"),
-        )?;
-        at(
-            "kafka.replicas",
-            require(self.replicas != Some(0), "there must be at least one replica"),
-        )
-    }
 }
 
 fn one_word(client_id: &str) -> Result<(), String> {

@@ -91,6 +91,7 @@ impl State for Stateless {
 /// Feeds `inputs` to `stage`, as a member of the service's group, until the process stops.
 pub fn run(cluster: &Cluster, inputs: &[Topic], stage: impl Stage) -> Result<(), Fault> {
     let service = &cluster.service;
+    cluster.inputs.get_or_init(|| inputs.to_vec());
     let mut pump = Pump::new(cluster, inputs, stage)?;
     let mut backoff = Backoff::default();
     while !service.is_stopping() {

@@ -9,7 +9,7 @@ use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
 use crate::kafka::{Cluster, SKIPPED, Topic};
 use crate::service::Backoff;
-use crate::telemetry::Health;
+use crate::telemetry::{Health, Journeys};
 use crate::{Service, pace};
 
 const BATCH_RECORDS: usize = 10_000;
@@ -34,6 +34,7 @@ pub(super) struct Pump<'a, S: Stage> {
     group: Group<'a>,
     checkpoints: Option<Checkpoints<'a>>,
     stage: S,
+    journeys: Journeys,
     /// The assigned partitions whose place and state are known.
     cursors: BTreeMap<Partition, Cursor<S::State>>,
     committed: Offsets,
@@ -56,6 +57,7 @@ impl<'a, S: Stage> Pump<'a, S> {
             group: Group::join(&cluster.service, inputs)?,
             checkpoints,
             stage,
+            journeys: Journeys::new(&cluster.service),
             cursors: BTreeMap::new(),
             committed: Offsets::new(),
             committed_at: Instant::now(),
@@ -94,6 +96,7 @@ impl<'a, S: Stage> Pump<'a, S> {
     /// Forgets all that is uncommitted, then waits, still polling so as to stay in the group.
     pub(super) fn start_over_after(&mut self, delay: Duration) {
         self.stage.discard();
+        self.journeys = Journeys::new(self.service);
         self.cursors.clear();
         _ = self.group.pause();
         let until = Instant::now() + delay;
@@ -189,6 +192,7 @@ impl<'a, S: Stage> Pump<'a, S> {
             let partition = Partition { input: record.input, number: record.partition() };
             let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
             self.stage.apply(&record, &mut cursor.state)?;
+            self.journeys.note_record(&record, &self.inputs[record.input].name);
             cursor.next = record.offset() + 1;
             (records, bytes) = (records + 1, bytes + record.value().len());
         }
@@ -198,9 +202,11 @@ impl<'a, S: Stage> Pump<'a, S> {
 
     fn start_write(&mut self, records: usize) -> Result<Write, Fault> {
         let (started_at, metrics) = (Instant::now(), self.service.metrics.clone());
+        let journeys = std::mem::replace(&mut self.journeys, Journeys::new(self.service));
         let confirmation = self.stage.write(&self.offsets())?;
         Ok(AbortOnDropHandle::new(self.service.runtime.spawn(async move {
             confirmation.await?;
+            journeys.end();
             if records > 0 {
                 metrics.note_write(started_at.elapsed());
             }

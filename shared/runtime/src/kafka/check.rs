@@ -11,7 +11,7 @@ use crate::Config;
 /// Blocks for up to a few seconds.
 pub fn kafka(config: &Config) -> Result<String, Fault> {
     let what = format!("Kafka at {}", config.kafka.brokers);
-    let probe: BaseConsumer<_> = settings(&config.kafka, "check")
+    let probe: BaseConsumer<_> = settings(&config.kafka, "check", &[])
         .create_with_context(Complaints::default())
         .or_wait_for(&what)?;
     let metadata = probe.fetch_metadata(None, TIMEOUT).map_err(|error| {

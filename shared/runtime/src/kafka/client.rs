@@ -12,21 +12,31 @@ use crate::config::Kafka;
 /// For one request. Short, so that a service soon says what it is waiting for.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn settings(kafka: &Kafka, role: &str) -> ClientConfig {
+/// `tuning` gives way to the user's properties, none of which touches a guarantee.
+pub(super) fn settings(kafka: &Kafka, role: &str, tuning: &[(&str, &str)]) -> ClientConfig {
     let mut settings = ClientConfig::new();
     settings
-        .set("bootstrap.servers", &kafka.brokers)
         .set("client.id", kafka.name(role))
         .set("allow.auto.create.topics", "false")
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "2000")
         .set("enable.metrics.push", "false")
         .set_log_level(RDKafkaLogLevel::Warning);
+    tuning.iter().for_each(|(name, value)| _ = settings.set(*name, *value));
+    kafka.apply_to(&mut settings);
     settings
 }
 
 pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
-    let mut settings = settings(&service.config.kafka, &service.name);
+    // Rest after a fetch that brought records, so that a busy topic is read in few, large
+    // fetches and a quiet one at once. One fetch is also all that is held in memory.
+    let tuning = [
+        ("queued.min.messages", "1"),
+        ("fetch.queue.backoff.ms", "20"),
+        ("message.max.bytes", "262144"),
+        ("fetch.max.bytes", "262144"),
+    ];
+    let mut settings = settings(&service.config.kafka, &service.name, &tuning);
     settings
         .set("group.id", service.config.kafka.name(&service.name))
         .set("group.protocol", "classic")
@@ -36,13 +46,7 @@ pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
         // Any other value skips records in silence.
-        .set("auto.offset.reset", "error")
-        // Rest after a fetch that brought records, so that a busy topic is read in few, large
-        // fetches and a quiet one at once. One fetch is also all that is held in memory.
-        .set("queued.min.messages", "1")
-        .set("fetch.queue.backoff.ms", "20")
-        .set("message.max.bytes", "262144")
-        .set("fetch.max.bytes", "262144");
+        .set("auto.offset.reset", "error");
     settings
 }
 

@@ -1,7 +1,7 @@
 //! Creates the topics that a service needs, and makes sure that they stay the same topics.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use culvert_model::avro::MAX_RECORD_BYTES;
@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::producer::BaseRecord;
+
 use uuid::Uuid;
 
 use super::client::{Complaints, TIMEOUT, settings};
 use super::describe::{self, Identity};
-use super::{Delivery, LAYOUT, Producer};
+
 use crate::Service;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ pub struct Topic {
 }
 
 #[derive(Clone, Copy)]
-enum Shape {
+pub(super) enum Shape {
     Log,
     SingleLog,
     Compacted { partitions: i32 },
@@ -43,19 +43,22 @@ pub struct Cluster {
     pub(crate) service: Service,
     /// Asks questions, so that none waits behind a consumer's long poll.
     pub(super) probe: BaseConsumer<Complaints>,
-    layout: Mutex<BTreeMap<String, String>>,
+    pub(super) layout: Mutex<BTreeMap<String, String>>,
     watched: Mutex<Vec<Topic>>,
+    /// What the service's group reads, and so can lag behind.
+    pub(crate) inputs: OnceLock<Vec<Topic>>,
 }
 
 impl Cluster {
     /// Waits for Kafka. From then on, the process stops if a topic is replaced or repartitioned.
     pub fn open(service: &Service) -> Result<Arc<Cluster>, Fault> {
-        let probe = (settings(&service.config.kafka, &service.name)
-            .set("isolation.level", "read_uncommitted"))
-        .create_with_context(Complaints::default())
-        .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
-        let (layout, watched) = Default::default();
-        let cluster = Arc::new(Cluster { service: service.clone(), probe, layout, watched });
+        let probe = settings(&service.config.kafka, &service.name, &[])
+            .set("isolation.level", "read_uncommitted")
+            .create_with_context(Complaints::default())
+            .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
+        let (layout, watched, inputs) = Default::default();
+        let cluster =
+            Arc::new(Cluster { service: service.clone(), probe, layout, watched, inputs });
         service.keep_trying(|| cluster.refresh())?;
         let (weak, span) = (Arc::downgrade(&cluster), tracing::Span::current());
         std::thread::spawn(move || span.in_scope(|| watch(&weak)));
@@ -143,14 +146,15 @@ impl Cluster {
             Err(code) => {
                 let brokers = &self.service.config.kafka.brokers;
                 let complaint = self.probe.context().last();
-                let cause = complaint.filter(|_| code == RDKafkaErrorCode::OperationTimedOut);
+                // Only the client's own codes are negative, and they hide the cause.
+                let cause = complaint.filter(|_| (code as i32) < 0);
                 let cause = cause.unwrap_or_else(|| format!("topic {name}: {code}"));
                 Err(Fault::waiting_for(format_args!("Kafka at {brokers}"), cause))
             }
         }
     }
 
-    fn find_or_create(&self, name: &str, shape: Shape) -> Result<Topic, Fault> {
+    pub(super) fn find_or_create(&self, name: &str, shape: Shape) -> Result<Topic, Fault> {
         if let Some(identity) = self.identity(name)? {
             return self.topic(name, identity);
         }
@@ -233,7 +237,7 @@ impl Cluster {
     }
 
     fn admin(&self) -> Result<AdminClient<Complaints>, Fault> {
-        settings(&self.service.config.kafka, &self.service.name)
+        settings(&self.service.config.kafka, &self.service.name, &[])
             .create_with_context(Complaints::default())
             .or_wait_for("Kafka")
     }
@@ -241,44 +245,6 @@ impl Cluster {
     /// The first offset that a partition holds, and the one that it will give next.
     pub(crate) fn watermarks(&self, topic: &Topic, partition: i32) -> Result<(i64, i64), Fault> {
         self.probe.fetch_watermarks(&topic.name, partition, TIMEOUT).or_wait_for("Kafka")
-    }
-
-    /// Reads what other services have remembered since.
-    pub fn refresh(&self) -> Result<(), Fault> {
-        let name = self.service.config.kafka.name(LAYOUT);
-        let topic = self.find_or_create(&name, Shape::Compacted { partitions: 1 })?;
-        self.scan(&topic, &[0], |record| {
-            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-            self.layout.lock().insert(text(record.key()), text(record.value()));
-            Ok(())
-        })
-    }
-
-    /// What the layout topic holds under `key`, as far as this service has seen.
-    pub fn recall(&self, key: &str) -> Option<String> {
-        self.layout.lock().get(key).cloned()
-    }
-
-    /// For each key that begins so, its remainder and its value.
-    pub fn recall_all(&self, prefix: &str) -> Vec<(String, String)> {
-        let entry = |(key, value): (&String, &String)| {
-            Some((key.strip_prefix(prefix)?.to_owned(), value.clone()))
-        };
-        self.layout.lock().iter().filter_map(entry).collect()
-    }
-
-    pub fn remember(&self, key: &str, value: &str) -> Result<(), Fault> {
-        if self.recall(key).is_some_and(|known| known == value) {
-            return Ok(());
-        }
-        let (producer, delivery) = (Producer::new(&self.service, [])?, Delivery::new());
-        let topic = self.service.config.kafka.name(LAYOUT);
-        let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);
-        producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
-        let confirmed = async { tokio::time::timeout(TIMEOUT, delivery.confirmation()).await };
-        self.service.block_on(confirmed).or_wait_for("Kafka")??;
-        self.layout.lock().insert(key.to_owned(), value.to_owned());
-        Ok(())
     }
 }
 
@@ -293,12 +259,13 @@ fn admin_options() -> AdminOptions {
 }
 
 fn watch(cluster: &Weak<Cluster>) {
+    let mut observer = None;
     loop {
         std::thread::sleep(WATCH_INTERVAL);
         let Some(cluster) = cluster.upgrade().filter(|it| !it.service.is_stopping()) else {
             return;
         };
-        match cluster.verify() {
+        match cluster.verify().inspect(|()| _ = cluster.measure_lag(&mut observer)) {
             Ok(()) => cluster.service.health.clear("kafka"),
             Err(fault) if fault.is_transient() => cluster.service.health.report("kafka", &fault),
             Err(fault) => cluster.service.shutdown.fail(fault),

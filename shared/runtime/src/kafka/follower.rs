@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use culvert_model::{Fault, OrWait, avro};
+use culvert_model::{Fault, OrWait, Register, avro};
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{Complaints, TIMEOUT, consumer_settings};
+use super::client::{Complaints, consumer_settings};
 use super::{AvroReader, Cluster, Record, Topic};
 
 pub struct Follower<T> {
@@ -61,6 +61,11 @@ impl<T: avro::Record> Follower<T> {
 }
 
 impl Cluster {
+    pub fn register(&self) -> Result<Register, Fault> {
+        let mut register = Register::default();
+        self.read_table(super::ASSETS, |it| register.apply(it)).map(|()| register)
+    }
+
     /// Gives `each` every readable record of a table.
     pub fn read_table<T: avro::Record>(
         &self,
@@ -74,21 +79,5 @@ impl Cluster {
                 records.read(record.value()).map(|read| read.into_iter().for_each(&mut each))
             })
         })
-    }
-
-    /// For each partition, the next offset that a service will read, if it has committed one.
-    pub fn committed(&self, service: &str, topic: &Topic) -> Result<Vec<Option<i64>>, Fault> {
-        let observer: BaseConsumer<_> = (consumer_settings(&self.service)
-            .set("group.id", self.service.config.kafka.name(service)))
-        .create_with_context(Complaints::default())
-        .or_wait_for("Kafka")?;
-        let mut partitions = TopicPartitionList::new();
-        partitions.add_partition_range(&topic.name, 0, topic.partitions - 1);
-        let committed = observer.committed_offsets(partitions, TIMEOUT).or_wait_for("Kafka")?;
-        Ok(committed
-            .elements()
-            .iter()
-            .map(|entry| entry.offset().to_raw().filter(|offset| *offset >= 0))
-            .collect())
     }
 }

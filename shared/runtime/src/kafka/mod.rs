@@ -5,6 +5,8 @@ mod client;
 mod cluster;
 mod describe;
 mod follower;
+mod lag;
+mod layout;
 mod outbox;
 mod producer;
 mod record;

@@ -84,15 +84,14 @@ fn producer_settings<'a>(
     // A topic's limit applies to whole batches.
     let batch_size =
         topics.into_iter().map(|topic| topic.max_record_bytes).fold(1_000_000, usize::min);
-    let mut settings = settings(&service.config.kafka, &service.name);
+    // Callers hand over whole batches.
+    let tuning = [("compression.codec", "lz4"), ("linger.ms", "2")];
+    let mut settings = settings(&service.config.kafka, &service.name, &tuning);
     settings
         .set("acks", "all")
         .set("enable.idempotence", "true")
         // The same partitions as Java clients choose.
         .set("partitioner", "murmur2_random")
-        .set("compression.type", "lz4")
-        // Callers hand over whole batches.
-        .set("linger.ms", "2")
         .set("batch.size", batch_size.max(1).to_string())
         .set("message.max.bytes", MAX_RECORD_BYTES.to_string())
         .set("queue.buffering.max.messages", "0")

@@ -1,8 +1,9 @@
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use compact_str::format_compact;
 use culvert_model::raw::{RECEIPT_HEADER, Receipt, TOPIC_HEADER};
-use culvert_model::{Reject, RejectCode, Rejected, Source, Time};
+use culvert_model::{Body, Event, Reject, RejectCode, Rejected, Source, Time};
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
@@ -11,11 +12,12 @@ pub struct Record<'a> {
     /// Which of the stage's inputs it came from.
     pub input: usize,
     message: BorrowedMessage<'a>,
+    received_at: Cell<Option<Time>>,
 }
 
 impl<'a> Record<'a> {
     pub(crate) fn new(input: usize, message: BorrowedMessage<'a>) -> Record<'a> {
-        Record { input, message }
+        Record { input, message, received_at: Cell::new(None) }
     }
 
     pub fn key(&self) -> &[u8] {
@@ -58,7 +60,20 @@ impl<'a> Record<'a> {
             );
             return Err(RejectCode::Malformed.because(cause));
         };
-        Ok((topic, Receipt::parse(receipt)?))
+        let receipt = Receipt::parse(receipt)?;
+        self.received_at.set((!receipt.tick).then_some(receipt.received_at));
+        Ok((topic, receipt))
+    }
+
+    /// Says which message the record came from, for latency and traces.
+    pub fn holds(&self, event: &Event) {
+        let is_news = matches!(event.body, Body::Reading(_) | Body::Presence(_));
+        self.received_at.set(is_news.then_some(event.source.received_at));
+    }
+
+    /// Of its MQTT message, once a stage has read that far.
+    pub(crate) fn received_at(&self) -> Option<Time> {
+        self.received_at.get()
     }
 
     /// Sets aside a record that does not say which message it came from. Its place names it.

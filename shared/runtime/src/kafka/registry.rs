@@ -1,11 +1,12 @@
 //! The Confluent-compatible schema registry. Its outage is a fault, never a record's reject.
 
+use std::error::Error;
 use std::marker::PhantomData;
 
 use culvert_model::avro::{self, Foreign};
 use culvert_model::{Fault, Reject};
 use foldhash::HashMap;
-use percent_encoding::percent_decode_str;
+
 use schema_registry_converter::async_impl::schema_registry::{
     SrSettings, get_schema_by_id, post_schema,
 };
@@ -19,23 +20,22 @@ use crate::{Config, Service};
 const CACHED_SCHEMAS: usize = 256;
 
 pub(super) fn connect(config: &Config) -> Result<Option<SrSettings>, Fault> {
-    let Some(url) = &config.schema_registry.url else { return Ok(None) };
-    // Errors quote the URL, so it must not hold the password.
-    let mut bare = url.clone();
-    _ = bare.set_username("").and(bare.set_password(None));
-    let mut settings = SrSettings::new_builder(bare.as_str().trim_end_matches('/').to_owned());
-    if let Some(password) = url.password() {
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-        settings.set_basic_authorization(&decoded(url.username()), Some(&decoded(password)));
-    }
-    settings.set_timeout(TIMEOUT).build().map(Some).map_err(unavailable)
+    let Some(base) = config.schema_registry.base() else { return Ok(None) };
+    let mut settings = SrSettings::new_builder(base);
+    settings
+        .set_timeout(TIMEOUT)
+        .build_with(config.schema_registry.client()?)
+        .map(Some)
+        .map_err(unavailable)
 }
 
-pub(super) fn unavailable(SRCError { error, cause, .. }: SRCError) -> Fault {
-    Fault::waiting_for(
-        "the schema registry",
-        format_args!("{error}: {}", cause.unwrap_or_default()),
-    )
+pub(super) fn unavailable(error: SRCError) -> Fault {
+    let (mut cause, mut inner): (_, &dyn Error) = (error.cause.clone().unwrap_or_default(), &error);
+    // A refused certificate shows only at the end of the chain.
+    while let Some(source) = inner.source() {
+        (cause, inner) = (source.to_string(), source);
+    }
+    Fault::waiting_for("the schema registry", format_args!("{}: {cause}", error.error))
 }
 
 /// The id of the built-in schema under the topic's subject, if a registry is set.

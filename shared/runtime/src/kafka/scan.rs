@@ -41,22 +41,37 @@ impl Stretch {
 impl Cluster {
     /// All that the topic holds now.
     pub fn whole(&self, topic: &Topic) -> Result<Stretch, Fault> {
-        let range = |partition| self.watermarks(topic, partition).map(|(first, end)| first..end);
-        Ok(Stretch {
-            topic: topic.clone(),
-            offsets: (0..topic.partitions).map(range).collect::<Result<_, _>>()?,
-        })
+        let mut whole =
+            Stretch { topic: topic.clone(), offsets: vec![0..0; topic.partitions as usize] };
+        let (firsts, ends) =
+            (self.find(&whole, Offset::Beginning)?, self.find(&whole, Offset::End)?);
+        whole.offsets = firsts
+            .into_iter()
+            .zip(ends)
+            .map(|(first, end)| first.unwrap_or(0)..end.unwrap_or(0))
+            .collect();
+        Ok(whole)
+    }
+
+    /// For each partition, the offset of a time or an end, in one request to each broker.
+    fn find(&self, stretch: &Stretch, what: Offset) -> Result<Vec<Option<i64>>, Fault> {
+        let found = self
+            .probe
+            .offsets_for_times(stretch.list(|_| Some(what))?, TIMEOUT)
+            .or_wait_for("Kafka")?;
+        let offsets = found
+            .elements()
+            .into_iter()
+            .map(|it| it.error().map(|()| it.offset().to_raw().filter(|offset| *offset >= 0)));
+        offsets.collect::<Result<_, _>>().or_wait_for("Kafka")
     }
 
     /// The part that Kafka appended at or after `time`.
     pub fn since(&self, stretch: &Stretch, time: Time) -> Result<Stretch, Fault> {
-        let times = stretch.list(|_| Some(Offset::Offset((time.0 / 1_000).max(0))))?;
-        let mut later = stretch.clone();
-        for found in self.probe.offsets_for_times(times, TIMEOUT).or_wait_for("Kafka")?.elements() {
-            found.error().or_wait_for("Kafka")?;
-            let range = &mut later.offsets[found.partition() as usize];
-            let start = if let Offset::Offset(start) = found.offset() { start } else { range.end };
-            range.start = start.max(range.start).min(range.end);
+        let (starts, mut later) =
+            (self.find(stretch, Offset::Offset((time.0 / 1_000).max(0)))?, stretch.clone());
+        for (range, start) in later.offsets.iter_mut().zip(starts) {
+            range.start = start.unwrap_or(range.end).max(range.start).min(range.end);
         }
         Ok(later)
     }

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use culvert_model::{Fault, OrWait};
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
@@ -124,13 +125,20 @@ impl Connection {
             self.inbox = BytesMut::new();
         }
         self.inbox.reserve(READ_BYTES);
-        match self.stream.read_buf(&mut self.inbox).await {
+        let mut count = match self.stream.read_buf(&mut self.inbox).await {
             Ok(0) => Err(self.fault(CLOSED)),
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => {
                 Err(self.fault(CLOSED))
             }
             count => count.or_wait_for(&self.address),
+        }?;
+        while self.address.is_layered()
+            && count < READ_BYTES
+            && let Some(Ok(more @ 1..)) = self.stream.read_buf(&mut self.inbox).now_or_never()
+        {
+            count += more;
         }
+        Ok(count)
     }
 
     /// The next packet among those already read.

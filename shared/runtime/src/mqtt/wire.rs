@@ -70,6 +70,13 @@ pub(super) fn read(version: MqttVersion, bytes: &mut BytesMut) -> Result<Option<
 
 pub(super) const ONLY_V3: &str = "it does not speak MQTT 5";
 
+fn refused(code: impl std::fmt::Debug) -> String {
+    let code = format!("{code:?}");
+    let is_login = ["NotAuthorized", "BadUserNamePassword"].contains(&code.as_str());
+    let why = if is_login { "authentication failed" } else { "it refused to connect" };
+    format!("{why}: {code}")
+}
+
 fn from_v3(packet: v3::Packet) -> Result<Incoming, String> {
     Ok(match packet {
         v3::Packet::Publish(v3::Publish { topic, payload, pkid, dup, retain, .. }) => {
@@ -87,9 +94,7 @@ fn from_v3(packet: v3::Packet) -> Result<Incoming, String> {
             code: v3::ConnectReturnCode::Success,
             session_present,
         }) => Incoming::Connected(Accepted { has_session: session_present, ..Accepted::default() }),
-        v3::Packet::ConnAck(refusal) => {
-            return Err(format!("it refused to connect: {:?}", refusal.code));
-        }
+        v3::Packet::ConnAck(refusal) => return Err(refused(refusal.code)),
         v3::Packet::SubAck(ack) => {
             Incoming::Subscribed(Vec::from_iter(ack.return_codes.iter().map(|code| match code {
                 v3::SubscribeReasonCode::Success(qos) => Ok(*qos as u8),
@@ -126,7 +131,7 @@ fn from_v5(packet: v5::Packet) -> Result<Incoming, String> {
                 keep_alive: properties.and_then(|it| it.server_keep_alive),
             }),
             v5::ConnectReturnCode::UnsupportedProtocolVersion => return Err(ONLY_V3.to_owned()),
-            refusal => return Err(format!("it refused to connect: {refusal:?}")),
+            refusal => return Err(refused(refusal)),
         },
         v5::Packet::UnsubAck(_) => Incoming::Unsubscribed,
         v5::Packet::SubAck(ack) => {

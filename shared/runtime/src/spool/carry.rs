@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::Spool;
 use crate::kafka::Confirmation;
-use crate::telemetry::Health;
+use crate::telemetry::{Health, Journeys};
 use crate::{Service, pace};
 
 pub const LOADS_IN_FLIGHT: usize = 16;
@@ -36,6 +36,7 @@ struct Load {
     received_at: Time,
     messages: usize,
     sent_at: Instant,
+    journeys: Journeys,
     confirmation: Confirmation,
 }
 
@@ -53,7 +54,12 @@ impl Spool {
                 let load: Vec<&Parcel> = parcels.iter().map(|(_, parcel)| &**parcel).collect();
                 let count = load.iter().map(|parcel| parcel.messages()).sum();
                 (sent, messages) = (*through, messages + count);
+                let mut journeys = Journeys::new(service);
+                let arrivals =
+                    load.iter().flat_map(|parcel| &parcel.arrivals).filter(|it| !it.tick);
+                arrivals.for_each(|it| journeys.note_arrival(it.received_at, &it.topic));
                 in_flight.push_back(Load {
+                    journeys,
                     through: sent,
                     received_at: last.last_received_at(),
                     messages: count,
@@ -111,6 +117,7 @@ impl Spool {
             self.confirm(load.through, load.received_at);
             service.metrics.written.add(load.messages);
             service.metrics.note_write(load.sent_at.elapsed());
+            load.journeys.end();
             if !had_room {
                 return Ok(());
             }

@@ -12,6 +12,18 @@ const HUNG_AFTER: Duration = Duration::from_secs(300);
 
 const REMIND_AFTER: Duration = Duration::from_secs(30);
 
+/// How the servers, and OpenSSL, say that a credential or a certificate will not do.
+const REFUSALS: [&str; 8] = [
+    "authentication",
+    "pg_hba.conf",
+    "401 unauthorized",
+    "403 forbidden",
+    "certificate verify failed",
+    "valid client certificate",
+    "ssl alert",
+    "authorization failed",
+];
+
 /// What a service is waiting for, by concern. With nothing, it is ready.
 #[derive(Clone)]
 pub struct Health {
@@ -60,8 +72,11 @@ impl Health {
     }
 
     pub fn report(&self, concern: &str, fault: &Fault) {
+        let why = fault.to_string();
+        let is_refusal = REFUSALS.iter().any(|words| why.to_lowercase().contains(words));
         self.metrics.faults.add(1);
-        self.wait(concern, fault.to_string());
+        self.metrics.authentication_failures.add(is_refusal.into());
+        self.wait(concern, why);
     }
 
     pub fn wait(&self, concern: &str, why: String) {

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use culvert_model::Rejected;
+use culvert_model::{RejectCode, Rejected};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{self, Histogram, Meter};
 
@@ -15,6 +15,10 @@ pub struct Metrics {
     pub conflicts: Counter,
     pub sequence_gaps: Counter,
     pub frames_missed: Counter,
+    pub last_wills: Counter,
+    pub slot_lag: Gauge,
+    pub(crate) lag: Gauge,
+    pub(crate) authentication_failures: Counter,
     pub(crate) mqtt_connections: Counter,
     pub(crate) mqtt_connected: Gauge,
     pub(crate) mqtt_sessions_lost: Counter,
@@ -29,6 +33,7 @@ pub struct Metrics {
     pub(crate) last_record: Gauge,
     rejects: Counter,
     write_duration: Histogram<f64>,
+    latency: Histogram<f64>,
     service: KeyValue,
     reject_logged_at: AtomicI64,
 }
@@ -49,6 +54,11 @@ impl Metrics {
             let gauge = meter.i64_gauge(format!("culvert_{name}")).with_description(help);
             Gauge(gauge.build(), service.clone())
         };
+        let rejects = labelled("rejects", "Records set aside, by cause");
+        // A series that began at its first value would hide that rise from `increase()`.
+        RejectCode::ALL.iter().for_each(|code| {
+            rejects.0.add(0, &[KeyValue::new("code", code.as_str()), service.clone()])
+        });
         Metrics {
             received: counter("records_received", "MQTT messages or Kafka records read"),
             written: counter("records_written", "Kafka records confirmed, or rows changed"),
@@ -56,7 +66,7 @@ impl Metrics {
                 "records_ignored",
                 "Messages that hold no reading, and readings past the database's retention",
             ),
-            rejects: labelled("rejects", "Records set aside, by cause"),
+            rejects,
             conflicts: counter("conflicts", "Readings in which a later message overruled a value"),
             expired: counter(
                 "records_expired",
@@ -67,6 +77,13 @@ impl Metrics {
                 "Sparkplug messages that showed an earlier one to be missing",
             ),
             frames_missed: counter("frames_missed", "Jumps in LoRaWAN frame counters, in frames"),
+            last_wills: counter("last_wills", "Messages that said a sensor is offline"),
+            lag: gauge("lag_records", "Records after the last that the stage's group committed"),
+            slot_lag: gauge("slot_lag_bytes", "Write-ahead log that the slot has not confirmed"),
+            authentication_failures: counter(
+                "authentication_failures",
+                "Attempts in which a credential or a certificate was refused",
+            ),
             faults: counter("faults", "Attempts that failed and are made again"),
             mqtt_connections: counter("mqtt_connections", "Connections that a source accepted"),
             mqtt_connected: gauge("mqtt_connected", "1 while connected to the source"),
@@ -88,6 +105,14 @@ impl Metrics {
                 .with_description("From the start of a batch's write until it is durable")
                 .with_boundaries(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0])
                 .build(),
+            latency: (meter.f64_histogram("culvert_latency_seconds"))
+                .with_description(
+                    "From the receipt of a batch's oldest message until the batch is durable",
+                )
+                .with_boundaries(vec![
+                    0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0,
+                ])
+                .build(),
             service,
             reject_logged_at: AtomicI64::new(0),
         }
@@ -102,6 +127,10 @@ impl Metrics {
 
     pub(crate) fn note_write(&self, took: Duration) {
         self.write_duration.record(took.as_secs_f64(), std::slice::from_ref(&self.service));
+    }
+
+    pub(super) fn note_latency(&self, latency: Duration) {
+        self.latency.record(latency.as_secs_f64(), std::slice::from_ref(&self.service));
     }
 
     /// Counts every reject, and logs one a second.
@@ -125,7 +154,7 @@ impl Counter {
     }
 }
 
-pub(crate) struct Gauge(metrics::Gauge<i64>, KeyValue);
+pub struct Gauge(metrics::Gauge<i64>, KeyValue);
 
 impl Gauge {
     pub(crate) fn set(&self, value: i64) {
@@ -133,6 +162,11 @@ impl Gauge {
     }
 
     pub(crate) fn set_for_broker(&self, broker: &str, value: i64) {
-        self.0.record(value, &[KeyValue::new("broker", broker.to_owned()), self.1.clone()]);
+        self.set_for(&[("broker", broker)], value);
+    }
+
+    pub fn set_for(&self, labels: &[(&'static str, &str)], value: i64) {
+        let labels = labels.iter().map(|(name, value)| KeyValue::new(*name, value.to_string()));
+        self.0.record(value, &Vec::from_iter(labels.chain([self.1.clone()])));
     }
 }

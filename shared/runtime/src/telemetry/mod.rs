@@ -1,6 +1,7 @@
-//! Logs, health and metrics.
+//! Logs, health, metrics and traces.
 
 mod health;
+mod journeys;
 mod metrics;
 
 use std::io::IsTerminal;
@@ -20,17 +21,22 @@ use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
 
 pub use health::Health;
+pub(crate) use journeys::{Journeys, Tracer};
 pub use metrics::Metrics;
 
+use crate::config::LogFormat;
+
 /// Logs to standard error, at the level that `RUST_LOG` gives.
-pub fn start_logging() {
+pub fn start_logging(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env();
-    tracing_subscriber::fmt()
+    let logger = tracing_subscriber::fmt()
         .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new("info,tokio_postgres=warn")))
         .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+        .with_target(false);
+    match format {
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
+    }
 }
 
 pub(crate) struct Telemetry {
