@@ -36,6 +36,15 @@ pub(crate) async fn execute(
         report("kafka", check::kafka(config));
         report("schema registry", check::registry(config).await);
         report("database", database(config).await);
+        if config.sensorthings.base().is_some() {
+            report("sensorthings", culvert_sensorthings_sink::check(config).await);
+        }
+        if !config.tables.is_empty() {
+            report("tables", culvert_table_sink::check(config).await);
+        }
+        if !config.outbound.is_empty() {
+            report("outbound", culvert_outbound::check(config).await);
+        }
     }
     ensure!(failures == 0, "checks that failed: {failures}");
     Ok(())

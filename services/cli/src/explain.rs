@@ -56,7 +56,7 @@ fn raw_message(service: &Service, received_at: Time) -> Result<Value, Fault> {
             "received_at": received_at.to_string(),
             "record": format!("{}:{}", record.partition(), record.offset()),
         });
-        output::add_payload(&mut found, record.value());
+        culvert_desk::rejects::add_payload(&mut found, record.value());
         Ok(ControlFlow::Break(()))
     })?;
     Ok(found)

@@ -8,9 +8,10 @@ mod check;
 mod decode;
 mod explain;
 mod gaps;
+mod import;
 mod migrate;
 mod output;
-mod publish;
+
 mod rejects;
 mod run;
 mod simulate;
@@ -28,6 +29,11 @@ use culvert_runtime::{Config, process, telemetry};
 /// It serves librdkafka too, which frees on one thread what it allocated on another.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// With one arena, what a thread frees serves the others, and fewer pages are faulted in anew.
+#[expect(unsafe_code, reason = "jemalloc looks this symbol up by name")]
+#[unsafe(export_name = "malloc_conf")]
+static ALLOCATOR_OPTIONS: &[u8; 31] = b"narenas:1,oversize_threshold:0\0";
 
 /// Sensor telemetry from MQTT through Kafka into PostGIS, with alarms, losing nothing.
 #[derive(Parser)]
@@ -68,6 +74,8 @@ enum Command {
     /// Look at the messages that were set aside
     #[command(subcommand)]
     Rejects(rejects::Command),
+    /// Print a Cedalo kafka-bridge.json as Culvert's settings
+    Import(import::Arguments),
     /// Publish the readings of a simulated fleet of manhole covers
     Simulate(simulate::Arguments),
 }
@@ -121,6 +129,7 @@ fn execute(config: Result<Config, Fault>, command: Command) -> anyhow::Result<()
                 process::command(config?, |service| explain::execute(service, arguments))
             }
             Command::Gaps(arguments) => gaps::execute(&config?, arguments).await,
+            Command::Import(arguments) => import::execute(arguments),
             Command::Migrate => migrate::execute(&config?).await,
             Command::Decode(arguments) => decode::execute(&config?, arguments),
             Command::Simulate(arguments) => simulate::execute(&config?, arguments).await,

@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use culvert_model::Fault;
 use serde_json::{Value, json};
 
@@ -27,14 +26,6 @@ pub(crate) fn outcome(check: &str, result: Result<String, Fault>, as_json: bool)
     match as_json {
         true => json!({"check": check, "ok": ok, "detail": detail}).to_string(),
         false => format!("{:<6}{check:<17} {detail}", if ok { "ok" } else { "FAIL" }),
-    }
-}
-
-/// As `culvert decode` reads it.
-pub(crate) fn add_payload(message: &mut Value, payload: &[u8]) {
-    match str::from_utf8(payload) {
-        Ok(text) if !text.contains('\0') => message["payload"] = text.into(),
-        _ => message["payload_base64"] = BASE64_STANDARD.encode(payload).into(),
     }
 }
 

@@ -1,11 +1,11 @@
 use std::io::{BufWriter, Write};
 use std::pin::pin;
 
+use culvert_desk::rejects::as_json;
 use culvert_model::Time;
 use culvert_runtime::Config;
 use culvert_store::{Database, RejectGroup, RejectQuery};
 use futures_util::TryStreamExt;
-use serde_json::json;
 
 use crate::{arguments, output};
 
@@ -37,27 +37,17 @@ pub(crate) async fn execute(config: &Config, Command::List(list): Command) -> an
     let mut groups = pin!(database.rejects(&query).await?);
     let (mut output, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);
     while let Some(group) = groups.try_next().await? {
-        writeln!(output, "{}", if list.json { as_json(&group) } else { as_text(&group) })?;
+        writeln!(
+            output,
+            "{}",
+            if list.json { as_json(&group).to_string() } else { as_text(&group) }
+        )?;
         is_empty = false;
     }
     if is_empty && !list.json {
         writeln!(output, "No message has been set aside.")?;
     }
     Ok(output.flush()?)
-}
-
-fn as_json(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {
-    let mut line = json!({
-        "count": count,
-        "code": sample.code,
-        "reason": sample.reason,
-        "route": sample.route,
-        "topic": sample.mqtt_topic,
-        "first_received_at": first_received_at.to_string(),
-        "received_at": sample.source.received_at.to_string(),
-    });
-    output::add_payload(&mut line, &sample.payload);
-    line.to_string()
 }
 
 fn as_text(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {

@@ -2,20 +2,29 @@ use clap::builder::PossibleValuesParser;
 use culvert_runtime::Config;
 use culvert_runtime::process::{self, Entry};
 
-const SERVICES: [(&str, Entry); 6] = [
-    ("mqtt-ingress", culvert_mqtt_ingress::run),
-    ("normaliser", culvert_normaliser::run),
-    ("alerts", culvert_alerts::run),
-    ("postgis-sink", culvert_postgis_sink::run),
-    ("notifier", culvert_notifier::run),
-    ("edge", culvert_edge::run),
+/// Whether `all` takes it in.
+type IsConfigured = fn(&Config) -> bool;
+
+const SERVICES: [(&str, Entry, IsConfigured); 10] = [
+    ("mqtt-ingress", culvert_mqtt_ingress::run, |_| true),
+    ("normaliser", culvert_normaliser::run, |_| true),
+    ("alerts", culvert_alerts::run, |_| true),
+    ("postgis-sink", culvert_postgis_sink::run, |config| config.database.url.is_some()),
+    ("notifier", culvert_notifier::run, |config| config.notifier.is_configured()),
+    ("console", culvert_console::run, |config| config.console.listen.is_some()),
+    ("sensorthings-sink", culvert_sensorthings_sink::run, |config| {
+        config.sensorthings.base().is_some()
+    }),
+    ("table-sink", culvert_table_sink::run, |config| !config.tables.is_empty()),
+    ("outbound", culvert_outbound::run, |config| !config.outbound.is_empty()),
+    ("edge", culvert_edge::run, |_| false),
 ];
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// `all` is every central service that is configured
     #[arg(required = true, value_name = "SERVICE",
-          value_parser = PossibleValuesParser::new(SERVICES.iter().map(|(name, _)| *name).chain(["all"])))]
+          value_parser = PossibleValuesParser::new(SERVICES.iter().map(|(name, ..)| *name).chain(["all"])))]
     services: Vec<String>,
 }
 
@@ -24,16 +33,14 @@ pub(crate) async fn execute(
     Arguments { services }: Arguments,
 ) -> anyhow::Result<()> {
     let is_named = |name: &str| services.iter().any(|service| service == name);
-    let is_configured = |name: &str| {
-        let lacks_database = name == "postgis-sink" && config.database.url.is_none();
-        if lacks_database {
-            tracing::warn!("database.url is not set, so readings stay in Kafka");
-        }
-        !lacks_database && name != "edge" && (name != "notifier" || config.notifier.is_configured())
-    };
-    let chosen: Vec<_> = SERVICES
-        .into_iter()
-        .filter(|(name, _)| is_named(name) || (is_named("all") && is_configured(name)))
+    if is_named("all") && config.database.url.is_none() {
+        tracing::warn!("database.url is not set, so readings stay in Kafka");
+    }
+    let chosen: Vec<_> = (SERVICES.into_iter())
+        .filter(|(name, _, is_configured)| {
+            is_named(name) || (is_named("all") && is_configured(&config))
+        })
+        .map(|(name, entry, _)| (name, entry))
         .collect();
     Ok(process::run(config, &chosen).await?)
 }

@@ -36,7 +36,13 @@ impl<'a> Router<'a> {
                 let known = topics.iter().position(|topic| *topic.name == **name);
                 destinations.push(known.unwrap_or(topics.len()));
                 if known.is_none() {
-                    topics.push(cluster.foreign_log(name)?);
+                    let is_for_tables = !service.config.tables.is_empty()
+                        && *name == service.config.kafka.name(kafka::TABLES);
+                    topics.push(if is_for_tables {
+                        cluster.single_log(kafka::TABLES)?
+                    } else {
+                        cluster.foreign_log(name)?
+                    });
                 }
             }
             resolved.push((route, destinations));

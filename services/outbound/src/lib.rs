@@ -1,1 +1,147 @@
+//! Publishes a table's changes to MQTT. Its slot moves only past what the broker has acknowledged.
 
+mod pgoutput;
+mod sender;
+mod template;
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use culvert_model::{Fault, Reject, Rejected, Source};
+use culvert_runtime::config::Outbound;
+use culvert_runtime::telemetry::Health;
+use culvert_runtime::{Config, Service};
+use culvert_store::{Batch, Database, Lsn, Slot, WhenAbsent};
+use futures_util::TryStreamExt;
+
+use pgoutput::{Change, Decoder};
+use sender::Sender;
+use template::Template;
+
+/// A round ends with the transaction that takes it past this many messages.
+const ROUND_MESSAGES: i32 = 50_000;
+
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+
+/// Each look decodes some old log again, so this many times as long is spent resting.
+const REST_PER_LOOK: u32 = 4;
+
+const MEASURE_EVERY: Duration = Duration::from_secs(2);
+
+pub fn run(service: &Service) -> Result<(), Fault> {
+    let config = &service.config;
+    if config.outbound.is_empty() {
+        return Err(Fault::fatal(
+            "outbound has no table to publish",
+            "Add an [outbound.NAME] section",
+        ));
+    }
+    let parts = config
+        .outbound
+        .iter()
+        .map(|(name, settings)| (service.part(name), name, settings))
+        .collect();
+    service.health.clear(Health::WORK);
+    service.side_by_side(parts, |(service, name, settings)| {
+        let slot = config.slot_name(name);
+        service.spawn(keep_measuring(service.clone(), slot.clone()));
+        service.keep_trying(|| service.block_on(relay(&service, &slot, settings)))
+    });
+    Ok(())
+}
+
+/// Whether each section fits its table, and could have its slot. It creates nothing.
+pub async fn check(config: &Config) -> Result<String, Fault> {
+    let database = &Database::connect(config.database_url()?).await?;
+    for (name, settings) in &config.outbound {
+        Template::new(settings, &database.user_table(&settings.table).await?)?;
+        Slot { database, name: &config.slot_name(name) }.check().await?;
+    }
+    Ok(format!("tables: {}", config.outbound.len()))
+}
+
+async fn relay(service: &Service, name: &str, settings: &Outbound) -> Result<(), Fault> {
+    let database = &Database::connect(service.config.database_url()?).await?;
+    let (table, slot) = (database.user_table(&settings.table).await?, Slot { database, name });
+    let template = Template::new(settings, &table)?;
+    slot.take(&table, &settings.operations).await?;
+    let broker =
+        service.config.broker(&settings.broker_name()).expect("the configuration is valid");
+    let mut relay = Relay { service, slot, template, sender: Sender::new(service, broker) };
+    relay.sender.settle().await?;
+    while !service.is_stopping() {
+        service.health.clear(Health::WORK);
+        let (started_at, (end, behind)) = (Instant::now(), relay.slot.backlog().await?);
+        if behind <= 0 || relay.publish_until(end).await? == 0 {
+            relay.sender.rest().await;
+            service.rest(SHORTEST_REST.max(started_at.elapsed() * REST_PER_LOOK)).await;
+        }
+    }
+    Ok(())
+}
+
+struct Relay<'a> {
+    service: &'a Service,
+    slot: Slot<'a>,
+    template: Template<'a>,
+    sender: Sender<'a>,
+}
+
+impl Relay<'_> {
+    /// Returns how many changes there were.
+    async fn publish_until(&mut self, end: Lsn) -> Result<usize, Fault> {
+        let (mut decoder, mut rejects) = (Decoder::default(), Vec::new());
+        let (mut last, mut messages, mut changes) = (Lsn::from(0), 0, 0);
+        let mut peeked = pin!(self.slot.peek(end, ROUND_MESSAGES).await?);
+        while let Some((lsn, bytes)) = peeked.try_next().await? {
+            (last, messages) = (lsn, messages + 1);
+            let Some(change) = decoder.read(&bytes)? else { continue };
+            changes += 1;
+            let sent = match self.template.render(&change) {
+                Ok(publish) => self.sender.send(publish).await?,
+                Err(reject) => Err(reject),
+            };
+            rejects.extend(sent.err().map(|reject| self.set_aside(&change, reject)));
+        }
+        if changes > 0 {
+            self.sender.settle().await?;
+            self.service.metrics.received.add(changes);
+            self.service.metrics.written.add(changes - rejects.len());
+        }
+        if !rejects.is_empty() {
+            let database = self.slot.database;
+            database.migrate(self.service.config.gis.srid.0, WhenAbsent::Create).await?;
+            database.write(&Batch { rejects, ..Batch::default() }, &[]).await?;
+        }
+        self.slot.advance(if messages < ROUND_MESSAGES { end.max(last) } else { last }).await?;
+        Ok(changes)
+    }
+
+    fn set_aside(&self, change: &Change<'_>, reject: Reject) -> Rejected {
+        let source =
+            Source { ingress: self.service.name.as_ref().into(), received_at: change.committed_at };
+        let rejected = Rejected {
+            part: change.id(),
+            route: self.service.name.to_string(),
+            ..Rejected::new(source, template::whole(change).as_bytes(), reject)
+        };
+        self.service.metrics.note_reject(&rejected);
+        rejected
+    }
+}
+
+/// On a connection of its own, so that the figure goes on rising while the broker is away.
+async fn keep_measuring(service: Service, name: String) {
+    let measure = async || {
+        let database = &Database::connect(service.config.database_url()?).await?;
+        while let Ok((_, behind)) = (Slot { database, name: &name }).backlog().await {
+            service.metrics.slot_lag.set_for(&[("slot", &name)], behind.max(0));
+            tokio::time::sleep(MEASURE_EVERY).await;
+        }
+        Ok::<_, Fault>(())
+    };
+    loop {
+        _ = measure().await;
+        tokio::time::sleep(MEASURE_EVERY).await;
+    }
+}

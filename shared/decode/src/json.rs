@@ -63,7 +63,7 @@ impl<'a> Json<'a> {
 }
 
 /// The payload as text, without the byte-order mark, line end or C terminator around it.
-pub(crate) fn text(payload: &[u8]) -> Result<Cow<'_, str>, Reject> {
+pub fn text(payload: &[u8]) -> Result<Cow<'_, str>, Reject> {
     fn trim(text: &str) -> &str {
         text.trim_matches(|c: char| c == '\0' || c.is_whitespace())
     }

@@ -25,7 +25,8 @@ use context::Context;
 pub use crs::{Epsg, Projector};
 use findings::Findings;
 pub use formats::{Format, sparkplug};
-pub use mapping::{Mapping, Profiles, shipped_profiles};
+pub use json::text as payload_text;
+pub use mapping::{Mapping, Path, Profiles, shipped_profiles};
 pub use route::{Mappings, Route};
 pub use time::parse_time;
 

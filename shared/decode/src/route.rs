@@ -132,6 +132,27 @@ impl Route {
         settings.try_into().expect("built-in routes are valid")
     }
 
+    pub fn copying(
+        name: String,
+        broker: String,
+        filter: Filter,
+        topic: String,
+        replica: u8,
+    ) -> Route {
+        let (name, broker, filter, key) =
+            (Some(name), Some(broker), Some(filter), Some(Vec::new()));
+        let settings = RouteSettings {
+            name,
+            broker,
+            filter,
+            key,
+            replica,
+            kafka_topics: vec![topic],
+            ..RouteSettings::default()
+        };
+        settings.try_into().expect("it names no level")
+    }
+
     /// Whether its messages go to the raw topic, and so to the normaliser.
     pub fn is_decoded(&self) -> bool {
         self.format.is_some()

@@ -54,6 +54,40 @@ impl Filter {
         self.spell(|_| "+".to_owned())
     }
 
+    /// Whether it becomes a topic once its named levels are filled in.
+    pub fn is_template(&self) -> bool {
+        let is_fillable =
+            |level: &Level| matches!(level, Level::Literal(_) | Level::Any { name: Some(_) });
+        !self.is_shared() && self.levels.iter().all(is_fillable)
+    }
+
+    pub fn level_names(&self) -> impl Iterator<Item = &str> {
+        self.levels.iter().filter_map(|level| {
+            if let Level::Any { name } = level { name.as_deref() } else { None }
+        })
+    }
+
+    /// Whatever in a value would add a level or a wildcard, or be refused, is percent-encoded.
+    pub fn fill<'v>(&self, value: impl Fn(&str) -> &'v str) -> String {
+        self.spell(|name| {
+            let mut level = String::new();
+            for (index, c) in value(name).char_indices() {
+                let is_noncharacter =
+                    matches!(c, '\u{fdd0}'..='\u{fdef}') || c as u32 & 0xfffe == 0xfffe;
+                if "/+#%".contains(c)
+                    || (index == 0 && c == '$')
+                    || c.is_control()
+                    || is_noncharacter
+                {
+                    level.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+                } else {
+                    level.push(c);
+                }
+            }
+            level
+        })
+    }
+
     pub fn is_shared(&self) -> bool {
         self.share.is_some()
     }

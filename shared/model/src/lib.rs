@@ -13,6 +13,7 @@ mod period;
 pub mod raw;
 mod register;
 mod reject;
+mod row;
 mod state;
 mod time;
 
@@ -29,5 +30,6 @@ pub use parcel::{Arrival, Parcel};
 pub use period::Period;
 pub use register::{Register, Whereabouts};
 pub use reject::{Reject, RejectCode, Rejected};
+pub use row::{RowChange, RowOperation};
 pub use state::Keyed;
 pub use time::Time;

@@ -152,6 +152,10 @@ impl<V> Named<V> {
         self.0.iter().map(|(name, value)| (name, value))
     }
 
+    pub fn has_names_of(&self, other: &Named<V>) -> bool {
+        self.iter().map(|(name, _)| name).eq(other.iter().map(|(name, _)| name))
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

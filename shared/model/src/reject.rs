@@ -87,6 +87,12 @@ impl Rejected {
         }
     }
 
+    /// The same message, set aside by one of its readers for a reason of its own.
+    pub fn for_part(&self, part: &str, reject: Reject) -> Rejected {
+        let (part, code) = (part.to_owned(), reject.code.as_str().into());
+        Rejected { route: part.clone(), part, code, reason: reject.reason, ..self.clone() }
+    }
+
     pub fn key(&self) -> String {
         format!("{}/{}", self.source.ingress, self.source.received_at.0)
     }

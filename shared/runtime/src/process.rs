@@ -75,7 +75,5 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
 /// Runs a command that needs what a service has, but does not wait out an outage.
 pub fn command<T>(config: Config, body: impl FnOnce(&Service) -> T) -> T {
     let service = Service::new("command", Arc::new(config), &Telemetry::new(), Shutdown::default());
-    tokio::task::block_in_place(|| {
-        body(&Service { patience: Some(Duration::from_secs(4)), ..service })
-    })
+    tokio::task::block_in_place(|| body(&service.impatient()))
 }

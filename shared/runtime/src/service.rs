@@ -71,6 +71,14 @@ impl Service {
         }
     }
 
+    /// For a command, or a request: it gives up on an outage, which leaves the service ready.
+    pub fn impatient(&self) -> Service {
+        let metrics = Arc::new(Metrics::new(&Telemetry::new().meter(), "command"));
+        let (health, patience) =
+            (Health::new("command", metrics.clone()), Some(Duration::from_secs(4)));
+        Service { health, metrics, patience, shutdown: Shutdown::default(), ..self.clone() }
+    }
+
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.runtime.block_on(future)
     }

@@ -12,12 +12,13 @@ use tokio_postgres::error::SqlState;
 use crate::connect::DATABASE;
 use crate::history::STORABLE;
 use crate::observations::Keys;
-use crate::{Change, Database, Move, Operation, Registered};
+use crate::{Change, Database, Move, Operation, Registered, UserRow, UserRows};
 
 /// The lock timeout is under PostgreSQL's deadlock check, so the sink gives way to a restore.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL lock_timeout = '900ms'; SET LOCAL statement_timeout = '60s';
-    SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL jit = off";
+    SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL jit = off;
+    SET CONSTRAINTS ALL IMMEDIATE";
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -28,6 +29,7 @@ pub struct Batch {
     pub rejects: Vec<Rejected>,
     pub registered: Vec<Registered>,
     pub actions: Vec<Action>,
+    pub user_rows: Vec<UserRows>,
 }
 
 #[derive(Default)]
@@ -75,6 +77,10 @@ impl Database {
         written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
         let actions: Vec<_> = batch.actions.iter().collect();
         written += self.isolating(&actions, |some| self.write_actions(some)).await?;
+        for UserRows { statement, rows } in &batch.user_rows {
+            let rows: Vec<_> = rows.iter().collect();
+            written += self.isolating(&rows, |some| self.write_user_rows(statement, some)).await?;
+        }
         let rejects: Vec<_> = batch.rejects.iter().chain(&written.refused).collect();
         written.rows += self.write_rejects(&rejects).await?;
         Ok(written)
@@ -164,11 +170,13 @@ fn by_key(changes: &[Change]) -> Vec<&Change> {
 /// Bad values, broken constraints, size limits and a trigger's `RAISE`. All else is an outage.
 fn refusal(error: &Error) -> Option<String> {
     let error = error.as_db_error()?;
-    let is_about_data =
-        ["22", "23", "54000", "P0001"].iter().any(|class| error.code().code().starts_with(class));
+    let is_about_data = ["21", "22", "23", "44", "54000", "P0"]
+        .iter()
+        .any(|class| error.code().code().starts_with(class));
     // A missing partition is the one broken constraint that has no name, and is made on the retry.
-    let lacks_partition =
-        *error.code() == SqlState::CHECK_VIOLATION && error.constraint().is_none();
+    let lacks_partition = *error.code() == SqlState::CHECK_VIOLATION
+        && error.constraint().is_none()
+        && error.schema().is_none_or(|schema| schema == "culvert");
     (is_about_data && !lacks_partition).then(|| error.message().to_owned())
 }
 
@@ -199,6 +207,12 @@ impl Refusable for Action {
             self,
             reason,
         )
+    }
+}
+
+impl Refusable for UserRow {
+    fn refused(&self, reason: &str) -> Rejected {
+        self.message.for_part(&self.part, RejectCode::RefusedByDatabase.because(reason))
     }
 }
 

@@ -81,6 +81,17 @@ impl Database {
             .or_wait_for(DATABASE)
     }
 
+    pub async fn frames_missed(&self, since: Time, until: Time) -> Result<u64, Fault> {
+        let span: [Parameter<'_>; 2] =
+            [(&timestamp(since), Type::TIMESTAMPTZ), (&timestamp(until), Type::TIMESTAMPTZ)];
+        self.prepare_for_json().await?;
+        let row =
+            self.client.query_typed_one(include_str!("../sql/frames_missed.sql"), &span).await;
+        row.and_then(|row| row.try_get::<_, f64>(0))
+            .map(|frames| frames as u64)
+            .or_wait_for(DATABASE)
+    }
+
     /// Each as a JSON object.
     pub async fn gaps(
         &self,

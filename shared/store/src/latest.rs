@@ -51,7 +51,9 @@ impl Latest {
         };
         for Row { reading, .. } in rows {
             let position = reading.position.map(|position| (reading.observed_at, position));
-            latest.take_newer(&reading.metrics, |_| reading.observed_at, position);
+            if position.is_some() || !reading.metrics.has_names_of(&latest.metrics) {
+                latest.take_newer(&reading.metrics, |_| reading.observed_at, position);
+            }
         }
         Some(latest)
     }

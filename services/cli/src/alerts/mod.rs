@@ -5,18 +5,16 @@ mod backtest;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use culvert_desk::actions;
 use culvert_model::{Action, ActionKind, Time};
-use culvert_runtime::kafka::{self, Cluster};
+use culvert_runtime::kafka::Cluster;
 use culvert_runtime::{Service, clock};
-use culvert_store::{AlarmQuery, Batch, Database};
+use culvert_store::{AlarmQuery, Database};
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
+use crate::arguments;
 use crate::output::{self, plain};
-use crate::{arguments, publish};
-
-/// Shelving always expires.
-const LONGEST_SHELVING: Duration = Duration::from_hours(31 * 24);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -93,26 +91,6 @@ struct Signature {
     note: String,
 }
 
-impl Signature {
-    fn action(&self, kind: ActionKind) -> Action {
-        let (id, taken_by, note) =
-            (uuid::Uuid::new_v4().to_string(), self.by.clone(), self.note.clone());
-        let (episode_id, asset_id, district, starts_at, ends_at) = Default::default();
-        Action {
-            id,
-            kind,
-            taken_at: clock::stamp(),
-            taken_by,
-            note,
-            episode_id,
-            asset_id,
-            district,
-            starts_at,
-            ends_at,
-        }
-    }
-}
-
 pub(crate) fn execute(
     service: &Service,
     Arguments { command, json }: Arguments,
@@ -133,15 +111,13 @@ pub(crate) fn execute(
         }
         Command::Test { channel } => return trial(service, channel, json),
         Command::Backtest(arguments) => return backtest::execute(service, &arguments, json),
-        Command::Ack { alarms, signature } => {
-            for_each_alarm(service, &alarms, || signature.action(ActionKind::Acknowledge))?
-        }
-        Command::Shelve { alarms, duration, signature } => {
-            ensure!(duration <= LONGEST_SHELVING, "an alarm is shelved for 31 days at most");
-            for_each_alarm(service, &alarms, || Action {
-                ends_at: Some(clock::now() + duration),
-                ..signature.action(ActionKind::Shelve)
+        Command::Ack { alarms, signature: Signature { by, note } } => {
+            for_each_alarm(service, &alarms, || {
+                Ok(actions::signed(ActionKind::Acknowledge, &by, &note))
             })?
+        }
+        Command::Shelve { alarms, duration, signature: Signature { by, note } } => {
+            for_each_alarm(service, &alarms, || actions::shelving(duration, &by, &note))?
         }
         Command::Maintenance { asset, district, from, duration, until, signature } => {
             let starts_at = from.unwrap_or_else(clock::now);
@@ -157,7 +133,7 @@ pub(crate) fn execute(
                 district,
                 starts_at: Some(starts_at),
                 ends_at: Some(ends_at),
-                ..signature.action(ActionKind::Maintenance)
+                ..actions::signed(ActionKind::Maintenance, &signature.by, &signature.note)
             }]
         }
     };
@@ -181,10 +157,8 @@ fn take(service: &Service, actions: Vec<Action>, json: bool) -> anyhow::Result<(
             .asset(asset_id)
             .with_context(|| format!("there is no asset {asset_id:?}"))?;
     }
-    publish::to_table(service, &cluster, kafka::ACTIONS, &actions, |action| action.id.clone())?;
-    let batch = Batch { actions, ..Batch::default() };
-    publish::to_database(service, async |database| database.write(&batch, &[]).await.map(drop));
-    output::lines(batch.actions.iter().map(|action| {
+    actions::take(service, &cluster, &actions)?;
+    output::lines(actions.iter().map(|action| {
         let subject = action
             .episode_id
             .as_deref()
@@ -215,7 +189,7 @@ fn alarms(service: &Service, query: &AlarmQuery) -> anyhow::Result<Vec<Value>> {
 fn for_each_alarm(
     service: &Service,
     names: &[String],
-    action: impl Fn() -> Action,
+    action: impl Fn() -> Result<Action, &'static str>,
 ) -> anyhow::Result<Vec<Action>> {
     let mut actions = Vec::new();
     for name in names {
@@ -237,10 +211,10 @@ fn for_each_alarm(
             true => found.retain(is_itself),
             false => found.retain(|alarm| alarm["state"] != "closed"),
         }
-        actions.extend(found.iter().map(|alarm| Action {
-            episode_id: alarm["episode_id"].as_str().map(str::to_owned),
-            ..action()
-        }));
+        for alarm in found {
+            let episode_id = alarm["episode_id"].as_str().map(str::to_owned);
+            actions.push(Action { episode_id, ..action().map_err(anyhow::Error::msg)? });
+        }
     }
     Ok(actions)
 }

@@ -5,14 +5,15 @@ mod import;
 
 use anyhow::anyhow;
 use culvert_assets::{Calibration, Target};
+use culvert_desk::publish;
 use culvert_model::{Entry, Registration, Time};
 use culvert_runtime::kafka::{self, Cluster};
 use culvert_runtime::{Service, clock};
 use culvert_store::{Batch, Database, Registered};
 use serde_json::json;
 
+use crate::arguments;
 use crate::output::{self, plain};
-use crate::{arguments, publish};
 
 /// As many as the sink takes at once.
 const ENTRIES_PER_WRITE: usize = 10_000;

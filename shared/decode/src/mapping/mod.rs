@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::crs::Epsg;
 use crate::draft::Draft;
 use metric::MetricRule;
-pub(crate) use path::Path;
+pub use path::Path;
 
 pub type Profiles = BTreeMap<String, Mapping>;
 

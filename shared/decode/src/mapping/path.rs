@@ -7,7 +7,7 @@ use crate::json::Json;
 /// Where a value is: `{level}` of the topic, or `$.a.b[0]` in the payload.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) enum Path {
+pub enum Path {
     Level(String),
     /// Spelt as a flattened metric is: `a.b.0`.
     Field(String),

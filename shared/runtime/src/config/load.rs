@@ -58,6 +58,7 @@ impl Config {
             *url +=
                 &format!("{separator}password={}", utf8_percent_encode(password, NON_ALPHANUMERIC));
         }
+        config.add_table_routes();
         config.validate().map_err(|Invalid { key, why }| {
             let variable = format!("CULVERT_{}", key.to_uppercase().replace('.', "__"));
             match offset_of(document.into_inner(), &key) {
@@ -73,7 +74,7 @@ impl Config {
 }
 
 /// serde quotes a value of the wrong type and a URL that does not parse, and either may be a secret.
-fn without_values(message: &str) -> String {
+pub fn without_values(message: &str) -> String {
     let quoted =
         Regex::new(r#"(invalid type: [a-z ]+?) (?:"(?:[^"\\]|\\.)*"|`[^`]*`)|"[^"]*://[^"]*""#);
     quoted.expect("the pattern is valid").replace_all(message, "$1").into_owned()

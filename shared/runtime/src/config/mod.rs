@@ -8,6 +8,7 @@ mod kafka;
 mod load;
 mod notifier;
 mod spool;
+mod tables;
 mod telemetry;
 mod validate;
 mod web_server;
@@ -26,8 +27,10 @@ pub use broker::{Broker, MqttVersion};
 pub use console::Console;
 pub use ingress::Ingress;
 pub use kafka::Kafka;
+pub use load::without_values;
 pub use notifier::{Channel, Destination, Notifier};
 pub use spool::{Edge, Overflow, Spool};
+pub use tables::{Geometry, Origin, Outbound, Table};
 pub use telemetry::{Http, Log, LogFormat, Traces};
 pub(crate) use validate::topic_name;
 pub use web_server::WebServer;
@@ -52,6 +55,9 @@ pub struct Config {
     pub console: Console,
     pub spool: Spool,
     pub edge: Option<Edge>,
+    pub sensorthings: WebServer,
+    pub tables: BTreeMap<String, Table>,
+    pub outbound: BTreeMap<String, Outbound>,
 }
 
 impl Default for Config {
@@ -74,6 +80,9 @@ impl Default for Config {
             console: Console::default(),
             spool: Spool::default(),
             edge: None,
+            sensorthings: WebServer::default(),
+            tables: BTreeMap::new(),
+            outbound: BTreeMap::new(),
         }
     }
 }

@@ -26,6 +26,7 @@ impl Config {
     pub(super) fn validate(&self) -> Result<(), Invalid> {
         self.kafka.validate().map_err(|(key, why)| Invalid { key: format!("kafka.{key}"), why })?;
         at("schema_registry.url", self.schema_registry.validate())?;
+        at("sensorthings.url", self.sensorthings.validate())?;
         at(
             "traces.sample",
             require((0.0..=1.0).contains(&self.traces.sample), "it is from 0 to 1"),
@@ -45,6 +46,16 @@ impl Config {
             "routes",
             require(!self.routes.is_empty(), "there is no route, so nothing would be received"),
         )?;
+        for (name, table) in &self.tables {
+            let missing = format!("there is no section [brokers.{}]", table.broker_name());
+            at(
+                format!("tables.{name}"),
+                table.validate().and(require(self.broker(&table.broker_name()).is_some(), missing)),
+            )?;
+        }
+        for (name, outbound) in &self.outbound {
+            at(format!("outbound.{name}"), outbound.validate(name, self))?;
+        }
         let mut names = BTreeSet::new();
         for (index, route) in self.routes.iter().enumerate() {
             let key = format!("routes.{index}");
@@ -55,6 +66,7 @@ impl Config {
         for name in self.brokers.keys() {
             let is_used = name != Route::MAIN_BROKER
                 && (self.routes.iter().any(|route| route.broker == *name)
+                    || self.outbound.values().any(|outbound| outbound.broker_name() == *name)
                     || self
                         .notifier
                         .channels

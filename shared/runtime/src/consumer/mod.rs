@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod group;
+mod projection;
 mod pump;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use culvert_model::{Fault, Keyed, avro};
 use crate::kafka::{Cluster, Confirmation, Record, Topic};
 use crate::service::Backoff;
 use crate::telemetry::Health;
+pub use projection::Projection;
 use pump::Pump;
 
 /// A partition of one of a stage's inputs.

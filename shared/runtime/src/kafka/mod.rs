@@ -32,6 +32,9 @@ pub const ASSETS: &str = "assets";
 pub const ACTIONS: &str = "actions";
 pub const SILENCES: &str = "silences";
 
+/// A single log, since any two messages may be about one row.
+pub const TABLES: &str = "tables";
+
 /// What the topics and MQTT subscriptions were when first used.
 const LAYOUT: &str = "layout";
 

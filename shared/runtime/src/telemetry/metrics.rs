@@ -18,7 +18,7 @@ pub struct Metrics {
     pub last_wills: Counter,
     pub slot_lag: Gauge,
     pub(crate) lag: Gauge,
-    pub(crate) authentication_failures: Counter,
+    pub authentication_failures: Counter,
     pub(crate) mqtt_connections: Counter,
     pub(crate) mqtt_connected: Gauge,
     pub(crate) mqtt_sessions_lost: Counter,

@@ -1,0 +1,91 @@
+//! Publishing that outlasts the broker's restarts, and repeats only what had no acknowledgement.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use culvert_model::{Fault, Reject, RejectCode};
+use culvert_runtime::config::Broker;
+use culvert_runtime::mqtt::{Publish, Publisher};
+use culvert_runtime::telemetry::Health;
+use culvert_runtime::{Backoff, Service};
+
+/// An idle connection is closed before it would need a ping.
+const IDLE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Sender<'a> {
+    service: &'a Service,
+    broker: &'a Broker,
+    publisher: Option<Publisher>,
+    unsent: VecDeque<Publish>,
+    settled_at: Instant,
+}
+
+impl<'a> Sender<'a> {
+    pub(crate) fn new(service: &'a Service, broker: &'a Broker) -> Sender<'a> {
+        Sender {
+            service,
+            broker,
+            publisher: None,
+            unsent: VecDeque::new(),
+            settled_at: Instant::now(),
+        }
+    }
+
+    /// The outer error comes only when the process is stopping.
+    pub(crate) async fn send(&mut self, publish: Publish) -> Result<Result<(), Reject>, Fault> {
+        if self.publisher.is_none() {
+            self.persist(false).await?;
+        }
+        if self.publisher.as_ref().is_some_and(|publisher| !publisher.fits(&publish)) {
+            return Ok(Err(
+                RejectCode::OverLimit.because("the message is larger than the broker takes")
+            ));
+        }
+        self.unsent.push_back(publish);
+        self.persist(false).await.map(Ok)
+    }
+
+    /// Returns when the broker has acknowledged everything.
+    pub(crate) async fn settle(&mut self) -> Result<(), Fault> {
+        self.persist(true).await.map(|()| self.settled_at = Instant::now())
+    }
+
+    pub(crate) async fn rest(&mut self) {
+        if let Some(publisher) = self.publisher.take_if(|_| self.settled_at.elapsed() > IDLE) {
+            _ = publisher.close().await;
+        }
+    }
+
+    async fn persist(&mut self, settles: bool) -> Result<(), Fault> {
+        let mut backoff = None;
+        while let Err(fault) = self.attempt(settles).await {
+            if self.service.is_stopping() {
+                return Err(fault);
+            }
+            self.service.health.report(Health::WORK, &fault);
+            let mut again =
+                self.publisher.take().map(Publisher::into_unacknowledged).unwrap_or_default();
+            again.append(&mut self.unsent);
+            self.unsent = again;
+            self.service.rest(backoff.get_or_insert_with(Backoff::default).next_delay()).await;
+        }
+        backoff.inspect(|_| self.service.health.clear(Health::WORK));
+        Ok(())
+    }
+
+    async fn attempt(&mut self, settles: bool) -> Result<(), Fault> {
+        let mut is_first = self.publisher.is_none();
+        let publisher = match &mut self.publisher {
+            Some(publisher) => publisher,
+            none => none.insert(Publisher::connect(self.broker).await?),
+        };
+        while let Some(publish) = self.unsent.pop_front() {
+            publisher.send(publish).await?;
+            // If the broker refuses this one, those behind it must not be repeated with every try.
+            if std::mem::take(&mut is_first) {
+                publisher.settle().await?;
+            }
+        }
+        if settles { publisher.settle().await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,74 @@
+//! How far behind each stage is, and what may have been lost before Kafka.
+
+use std::time::Duration;
+
+use culvert_model::Fault;
+use culvert_runtime::kafka::{self, Cluster, Topic};
+use culvert_runtime::mqtt::Condition;
+use culvert_runtime::{Service, clock};
+use culvert_store::Database;
+
+use serde_json::{Value, json};
+
+const FRAME_WINDOW: Duration = Duration::from_hours(1);
+
+pub fn status(service: &Service) -> Result<Value, Fault> {
+    let cluster = Cluster::open(service)?;
+    let (raw, readings, alerts) =
+        (cluster.log(kafka::RAW)?, cluster.log(kafka::READINGS)?, cluster.log(kafka::ALERTS)?);
+    let config = &service.config;
+    let tables =
+        (!config.tables.is_empty()).then(|| cluster.single_log(kafka::TABLES)).transpose()?;
+    let central = [
+        ("normaliser", &raw),
+        ("alerts", &readings),
+        ("postgis-sink", &readings),
+        ("postgis-sink", &alerts),
+    ];
+    let stages = (central.into_iter())
+        .chain(config.sensorthings.base().map(|_| ("sensorthings-sink", &readings)))
+        .chain(tables.iter().map(|topic| ("table-sink", topic)))
+        .map(|(name, topic)| (name.to_owned(), topic))
+        .chain(config.notifier.channels.keys().map(|name| (format!("notifier.{name}"), &alerts)));
+    let stages: Vec<_> = stages
+        .map(|(name, topic)| stage(service, &cluster, &name, topic))
+        .collect::<Result<_, _>>()?;
+    let database = service
+        .block_on(database(service))
+        .unwrap_or_else(|fault| json!({"unavailable": fault.to_string()}));
+    let passed =
+        Vec::from_iter(cluster.recall_all(kafka::SKIPPED).into_iter().map(|(_, loss)| loss));
+    Ok(
+        json!({"ingress": Condition::of_all(&cluster), "stages": stages, "database": database, "passed_by_retention": passed}),
+    )
+}
+
+fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Result<Value, Fault> {
+    let (committed, mut unread, mut expired) =
+        (cluster.committed(name, topic)?, cluster.whole(topic)?, 0);
+    for (range, next) in unread.offsets.iter_mut().zip(&committed) {
+        let next = next.unwrap_or(range.start);
+        expired += (range.start - next).max(0);
+        range.start = range.start.max(next);
+    }
+    let lag = cluster
+        .first_times(&unread)?
+        .into_iter()
+        .min()
+        .map_or(Duration::ZERO, |oldest| clock::now().since(oldest));
+    Ok(json!({
+        "stage": name,
+        "topic": &*topic.name,
+        "has_run": committed.iter().any(Option::is_some),
+        "lag_records": unread.records(),
+        "lag_seconds": lag.as_secs(),
+        "retention_left_hours": service.config.kafka.retention.0.saturating_sub(lag).as_secs() / 3_600,
+        "expired_unread": expired,
+    }))
+}
+
+async fn database(service: &Service) -> Result<Value, Fault> {
+    let (database, now) = (Database::connect(service.config.database_url()?).await?, clock::now());
+    let frames = database.frames_missed(now - FRAME_WINDOW, now).await?;
+    Ok(json!({"rejects": database.unresolved_rejects().await?, "frames_missed_last_hour": frames}))
+}
