@@ -1,0 +1,1 @@
+"""Culvert as its users meet it, through other people's clients."""
