@@ -1,0 +1,3 @@
+from ..acceptance.conftest import site
+
+__all__ = ["site"]
