@@ -168,3 +168,47 @@ fn gaps_explain_and_status_say_what_never_came() {
     );
     assert!(site.command("status").contains("lag records  lag seconds"));
 }
+
+#[test]
+fn a_repair_erases_no_reading_that_came_meanwhile() {
+    let site = Site::new();
+    let (_others, sink) = (site.run("mqtt-ingress normaliser alerts"), site.run("postgis-sink"));
+    site.report("MH-1", [r#"{"ts":1773108000,"a":1}"#]);
+    site.await_drained(1);
+    sink.terminate();
+    site.sql("DELETE FROM culvert.observations");
+    let lock = site.hold("BEGIN; LOCK culvert.offsets");
+    let mut replay =
+        site.culvert().arg("replay").stdout(std::process::Stdio::null()).spawn().unwrap();
+    site.expect("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'", "1");
+    site.report("MH-1", [r#"{"ts":1773108000,"b":2}"#]);
+    eventually("the live reading", || site.record_count("readings") == 2);
+    site.runtime.block_on(lock.batch_execute("COMMIT")).unwrap();
+    assert!(replay.wait().unwrap().success());
+    let _sink = site.run("postgis-sink");
+    site.await_drained(2);
+    assert_eq!(site.sql("SELECT metrics FROM culvert.observations"), r#"{"a": 1, "b": 2}"#);
+}
+
+#[test]
+fn decoding_again_leaves_the_rows_whose_messages_it_cannot_all_see() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    site.report("abc", [r#"{"ts":1773108000,"a":1}"#, r#"{"ts":1773108000,"b":2}"#]);
+    site.await_drained(2);
+    site.sql("DELETE FROM culvert.observations");
+    assert_eq!(replay(&site, ""), json!([1, 0, 0]));
+    let renaming = "[[routes]]\nfilter = \"city/manholes/{district}/{asset_id}/telemetry\"\nmapping.metrics.c.from = \"$.a\"";
+    site.configure(renaming);
+    let (_, narrow) = ask(&site, "replay --decode --offsets 3:0..1");
+    assert_eq!(
+        [&narrow["changed"]["rows_needing_a_wider_scope"], &narrow["changed"]["rows_written"]],
+        [1, 0]
+    );
+
+    let mut expired = rdkafka::TopicPartitionList::new();
+    expired.add_partition_offset(&site.topic("raw"), 3, rdkafka::Offset::End).unwrap();
+    site.runtime.block_on(site.admin().delete_records(&expired, &Default::default())).unwrap();
+    assert_eq!(replay(&site, "--decode"), json!([0, 0, 0]));
+    assert_eq!(site.sql("SELECT metrics FROM culvert.observations"), r#"{"a": 1, "b": 2}"#);
+}

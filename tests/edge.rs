@@ -114,3 +114,33 @@ fn the_shipped_bridge_waits_out_an_outage_and_the_acl_lets_nobody_speak_for_anot
     backhaul.mend();
     site.expect_readings(1 + 11 * 380);
 }
+
+#[test]
+fn an_edge_shows_in_status_gives_up_old_filters_and_keeps_what_has_no_route() {
+    let mut site = central("mqtt.edges = true");
+    let _culvert = site.run("all");
+    let upstream = move_to_the_site(&mut site, &[SHIPPED_MOSQUITTO]);
+    site.set("MQTT__URL", site.broker().url);
+    site.set("EDGE__ID", "north");
+    site.set(
+        "EDGE__UPSTREAM__URL",
+        format!("mqtt://edge-north:edge-north@127.0.0.1:{}", upstream.port),
+    );
+    site.configure(r#"routes = [{ filter = "old/+" }]"#);
+    site.run("edge").terminate();
+    site.configure(r#"routes = [{ filter = "new/+" }]"#);
+    let _edge = site.run("edge");
+    site.publish([("old/1", "1"), ("new/1", "1")]);
+    site.expect("SELECT code, mqtt_topic FROM culvert.rejects", "no_route|new/1");
+
+    site.mosquitto.restart();
+    eventually("its lost session to show", || {
+        let status: serde_json::Value =
+            serde_json::from_str(&site.command("status --json")).unwrap();
+        status["ingress"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["client_id"] == "edge:north" && it["sessions_lost"] == 1)
+    });
+}

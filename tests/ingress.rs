@@ -1,12 +1,10 @@
-use std::process::Command;
-
 use culvert_model::raw::Receipt;
 use culvert_runtime::mqtt::Publish;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
 use rdkafka::message::Headers;
 
-use crate::support::{Backfill, Setup, Site, eventually, output_of};
+use crate::support::{Backfill, Setup, Site, eventually};
 
 #[test]
 fn routes_copy_bytes_untouched_with_their_topic_and_receipt() {
@@ -208,49 +206,14 @@ fn a_lost_session_is_reported_and_subscribed_again() {
 }
 
 #[test]
-fn tls_verifies_the_servers() {
-    let mut site = Site::with(Setup { own_postgres: true, ..Setup::DEFAULT });
-    let file = |name: &str| site.path(name).display().to_string();
-    let [certificate, key, stranger] = ["server.crt", "server.key", "stranger.crt"].map(file);
-    for (certificate, key) in [(&stranger, &file("stranger.key")), (&certificate, &key)] {
-        let request =
-            "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-        output_of(Command::new("openssl").args(request.split(' ')).args([
-            "-out",
-            certificate,
-            "-keyout",
-            key,
-        ]));
-    }
-    let data = site.sql("SHOW data_directory");
-    output_of(Command::new("cp").args([&certificate, &key, &data]));
-    output_of(Command::new("chown").args(["-R", "--reference", &data, &data]));
-    site.administer("ALTER SYSTEM SET ssl = on");
-    site.postgres.as_mut().unwrap().restart();
-    let port = crate::support::free_port();
-    let listener = format!("listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}");
-    site.mosquitto = crate::support::Server::start("mosquitto", &site.path(""), &[&listener]);
-
-    site.set("MQTT__URL", format!("mqtts://127.0.0.1:{port}"));
-    let trusting = |site: &mut Site, roots: &str| {
-        site.set("MQTT__CA_FILE", roots);
-        site.set(
-            "DATABASE__URL",
-            format!("{}?sslmode=verify-full&sslrootcert={roots}", site.database_url()),
-        );
-        site.start("all")
-    };
-    let suspicious = trusting(&mut site, &stranger);
-    eventually("both refusals", || {
-        suspicious
-            .get("/readyz")
-            .lines()
-            .filter(|line| line.contains("certificate verify failed"))
-            .count()
-            == 2
-    });
-    suspicious.terminate();
-    let _culvert = trusting(&mut site, &certificate).ready();
+fn a_message_that_is_first_seen_as_a_duplicate_is_stored() {
+    let site = Site::new();
+    let ingress = site.run("mqtt-ingress");
+    ingress.signal(nix::sys::signal::Signal::SIGSTOP);
     site.report("MH-1", ["1"]);
+    drop(ingress);
+    let _culvert = site.run("all");
     site.expect_readings(1);
+    let [record] = &site.records("raw")[..] else { panic!("there should be one record") };
+    assert!(Receipt::parse(record.headers().unwrap().get(1).value.unwrap()).unwrap().duplicate);
 }

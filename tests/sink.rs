@@ -179,6 +179,11 @@ fn positions_are_stored_in_the_citys_crs_and_agree_with_postgis() {
          FROM culvert.observations ORDER BY 1",
         "degrees|25832|10||t\ngauss|25832|10||t\noverseas||151|outside the area of gis.srid|",
     );
+    // Two that some libraries get wrong: by a datum shift, and by axes that run backwards.
+    for (crs, x, y) in [(31370, 148_800, 170_600), (5514, -743_000, -1_043_000)] {
+        site.report(&format!("in-{crs}"), [format!(r#"{{"x":{x},"y":{y},"crs":{crs}}}"#)]);
+        site.expect(&format!("SELECT ST_DWithin(ST_Point(lon, lat, 4326)::geography, ST_Transform(ST_Point({x}, {y}, {crs}), 4326), 2) FROM culvert.observations WHERE sensor_id = 'in-{crs}'"), "t");
+    }
     culvert.terminate();
 
     site.set("GIS__SRID", "4326");

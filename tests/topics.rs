@@ -1,7 +1,7 @@
 use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::support::{Backfill, Site, eventually};
+use crate::support::{Backfill, Setup, Site, eventually};
 
 #[test]
 fn topics_are_created_for_35_days_of_append_time() {
@@ -95,4 +95,28 @@ fn records_that_retention_removed_unread_are_counted_exactly() {
     );
     assert_eq!(sink.metric("culvert_records_expired_total"), 7.0);
     assert!(sink.log().contains("offsets 1 to 7"));
+}
+
+/// The steps of docs/recovery.md.
+#[test]
+fn a_lost_cluster_is_replaced_and_the_spool_is_sent_on() {
+    const LIST: &str = "id,x,y\nMH-7,565000,5934000\n";
+    let mut site = Site::with(Setup { own_kafka: true, ..Setup::DEFAULT });
+    let culvert = site.run("all");
+    site.import(LIST, "");
+    site.publish(Backfill::messages(99..100));
+    site.expect_readings(380);
+    site.kafka = None;
+    site.publish(Backfill::messages(100..101));
+    eventually("the spool", || culvert.metric("culvert_spool_messages") == 380.0);
+    drop(culvert);
+
+    site.set("MQTT__CLIENT_ID", format!("{}-ingress", site.name));
+    site.set("KAFKA__BROKERS", site.kafka_brokers());
+    site.set("KAFKA__PREFIX", site.topic("2"));
+    let _culvert = site.run("all");
+    site.import(LIST, "");
+    site.expect_readings(760);
+    site.expect("SELECT asset_id, state FROM gis.asset_status", "MH-7|alarm");
+    assert!(site.command("assets list").contains("MH-7"));
 }

@@ -1,5 +1,6 @@
 //! From the first publish to the last committed row, beside what the broker alone can do.
 
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -13,9 +14,9 @@ use crate::support::{Process, SERVICES, Site, stack};
 use crate::usage::{cpu_seconds, peak_mib};
 
 const START: Time = Time(1_772_323_200_000_000);
-const COVERS: usize = 1_000;
+pub(crate) const COVERS: usize = 1_000;
 const MINUTES: u32 = 400;
-const MESSAGES: usize = COVERS * MINUTES as usize;
+pub(crate) const MESSAGES: usize = COVERS * MINUTES as usize;
 const ROUNDS: u32 = 3;
 
 struct Run {
@@ -72,7 +73,7 @@ pub(crate) fn run() {
     }
 }
 
-fn messages(fleet: &Fleet, round: u32) -> Vec<(&str, Bytes)> {
+pub(crate) fn messages(fleet: &Fleet, round: u32) -> Vec<(&str, Bytes)> {
     let time = |minute| START + Duration::from_secs(60) * minute;
     (round * MINUTES..(round + 1) * MINUTES)
         .flat_map(|minute| (0..COVERS).map(move |cover| fleet.sample(cover, time(minute))))
@@ -80,19 +81,20 @@ fn messages(fleet: &Fleet, round: u32) -> Vec<(&str, Bytes)> {
         .collect()
 }
 
-fn ceiling(site: &Site, messages: &[(&str, Bytes)]) -> f64 {
+/// A subscriber that only acknowledges, and ends after one round's messages.
+pub(crate) fn subscribe(site: &Site, filter: &str) -> JoinHandle<()> {
     let (broker, runtime) = (
         site.broker(),
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
     );
     let mut link = runtime.block_on(async {
         let mut link = Connection::open(&broker, "ceiling", Session::Clean).await.unwrap();
-        link.queue(Outgoing::Subscribe(&["city/manholes/+/+/telemetry".to_owned()])).unwrap();
+        link.queue(Outgoing::Subscribe(&[filter.to_owned()])).unwrap();
         link.flush().await.unwrap();
         link.receive().await.map(|_| link).unwrap()
     });
     // It rests between reads as ingress does, which is also when Mosquitto is fastest.
-    let subscriber = std::thread::spawn(move || {
+    std::thread::spawn(move || {
         runtime.block_on(async move {
             let mut count = 0;
             while count < MESSAGES {
@@ -105,8 +107,11 @@ fn ceiling(site: &Site, messages: &[(&str, Bytes)]) -> f64 {
                 link.flush().await.unwrap();
             }
         })
-    });
-    let started_at = Instant::now();
+    })
+}
+
+pub(crate) fn ceiling(site: &Site, messages: &[(&str, Bytes)]) -> f64 {
+    let (subscriber, started_at) = (subscribe(site, "city/manholes/+/+/telemetry"), Instant::now());
     site.publish(messages.iter().cloned());
     subscriber.join().unwrap();
     MESSAGES as f64 / started_at.elapsed().as_secs_f64()

@@ -10,19 +10,21 @@ mod spool;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;
 mod usage;
 
 /// As in the binary.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 7] = [
     ("end-to-end", end_to_end::run),
     ("formats", formats::run),
     ("alerts", alerts::run),
     ("spool", spool::run),
     ("audit", audit::run),
     ("city", city::run),
+    ("tables", tables::run),
 ];
 
 fn main() {

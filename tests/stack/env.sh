@@ -12,7 +12,6 @@ fi
 
 find_programs() {
     local dir
-    PATH=$PATH:/usr/sbin
     for dir in /usr/lib/postgresql/*; do
         if [[ -e /usr/share/postgresql/${dir##*/}/extension/postgis.control ]]; then
             PATH=$dir/bin:$PATH
@@ -22,7 +21,7 @@ find_programs() {
     for dir in "$cache"/conda/*/{bin,sbin}; do
         PATH=$PATH:$dir
     done
-    PATH=$cache/bin:$PATH
+    PATH=$cache/bin:$PATH:/usr/sbin
     export PATH
 }
 find_programs

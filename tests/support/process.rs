@@ -11,7 +11,13 @@ use super::eventually;
 
 /// The binary, with none of the settings of whoever runs the tests.
 pub(crate) fn culvert() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_culvert"));
+    culvert_under(&[])
+}
+
+pub(super) fn culvert_under(wrapper: &[&str]) -> Command {
+    let words = [wrapper, &[env!("CARGO_BIN_EXE_culvert")]].concat();
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CULVERT_")) {
         command.env_remove(name);
     }

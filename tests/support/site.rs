@@ -9,6 +9,7 @@ use culvert_runtime::config::Broker;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use super::process::culvert_under;
 use super::{Process, SERVICES, Server, culvert, free_port, output_of};
 
 pub(crate) const SHIPPED_MOSQUITTO: &str = include_str!("../../compose/mosquitto/central.conf");
@@ -99,7 +100,10 @@ impl Site {
     }
 
     pub(crate) fn culvert(&self) -> Command {
-        let mut command = culvert();
+        self.prepared(culvert())
+    }
+
+    fn prepared(&self, mut command: Command) -> Command {
         command.current_dir(&self.directory).envs(self.environment.iter().cloned());
         command
     }
@@ -119,7 +123,12 @@ impl Site {
 
     /// Starts a process with these services, and does not wait for it.
     pub(crate) fn start(&self, services: &str) -> Process {
-        let (mut command, port) = (self.culvert(), free_port());
+        self.start_under(&[], services)
+    }
+
+    /// `wrapper` is a command that becomes the one that follows it.
+    pub(crate) fn start_under(&self, wrapper: &[&str], services: &str) -> Process {
+        let (mut command, port) = (self.prepared(culvert_under(wrapper)), free_port());
         command
             .arg("run")
             .args(services.split(' '))

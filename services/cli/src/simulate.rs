@@ -8,6 +8,9 @@ use culvert_simulator::{Fleet, Sample};
 
 use crate::{arguments, output};
 
+const EARLIER_READINGS: u32 = 480;
+const EARLIER_INTERVAL: Duration = Duration::from_hours(6);
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Covers in the fleet
@@ -31,6 +34,9 @@ pub(crate) struct Arguments {
     /// Covers that are lifted for three readings, in the history or else the first ten rounds
     #[arg(long, default_value_t = 1)]
     trips: usize,
+    /// Covers whose cells are failing; four months of their earlier readings are sent first
+    #[arg(long, default_value_t = 0)]
+    dying: usize,
     /// At most this many messages a second
     #[arg(long)]
     rate: Option<NonZeroU32>,
@@ -43,8 +49,19 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { covers, seed, interval, backfill, until, follow, trips, rate, print, assets } =
-        arguments;
+    let Arguments {
+        covers,
+        seed,
+        interval,
+        backfill,
+        until,
+        follow,
+        trips,
+        dying,
+        rate,
+        print,
+        assets,
+    } = arguments;
     ensure!(interval >= Duration::from_millis(1), "--interval must be at least 1ms");
     ensure!((1..=10_000_000).contains(&covers), "--covers must be from 1 to 10,000,000");
     let history = u32::try_from(backfill.unwrap_or_default().as_micros() / interval.as_micros())?;
@@ -61,33 +78,38 @@ pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Re
     for trip in fleet.plan_trips(trips, start, interval, if history == 0 { 10 } else { history }) {
         tracing::info!("{} is lifted at {}", Fleet::id(trip.cover), trip.from);
     }
-    let schedule = (0..rounds).flat_map(|round| (0..covers).map(move |cover| (round, cover)));
-    let time_of = |round| start + interval * round;
+    fleet.plan_failing_cells(dying, end);
+    let earlier = (1..=EARLIER_READINGS)
+        .rev()
+        .map(|count| (start - EARLIER_INTERVAL * count, dying.min(covers), false));
+    let rounds = (0..rounds).map(|round| (start + interval * round, covers, round >= history));
+    let schedule = earlier
+        .chain(rounds)
+        .flat_map(|(time, covers, is_live)| (0..covers).map(move |cover| (time, cover, is_live)));
 
     if print {
-        return output::lines(schedule.map(|(round, cover)| {
-            let Sample { topic, payload } = fleet.sample(cover, time_of(round));
-            serde_json::json!({"topic": topic, "payload": payload, "received_at": time_of(round).to_string()}).to_string()
+        return output::lines(schedule.map(|(time, cover, _)| {
+            let Sample { topic, payload } = fleet.sample(cover, time);
+            serde_json::json!({"topic": topic, "payload": payload, "received_at": time.to_string()})
+                .to_string()
         }));
     }
 
     let mut publisher = culvert_simulator::connect(&config.mqtt).await?;
     let (started_at, mut sent) = (Instant::now(), 0_u64);
-    for (round, cover) in schedule {
+    for (time, cover, is_live) in schedule {
         let mut early = rate.map_or(Duration::ZERO, |rate| {
             (Duration::from_secs(sent) / rate.get()).saturating_sub(started_at.elapsed())
         });
-        if round >= history {
+        if is_live {
             // Live covers take turns through the interval.
-            early = early.max(
-                (time_of(round) + interval.mul_f64(cover as f64 / covers as f64))
-                    .since(clock::now()),
-            );
+            early = early
+                .max((time + interval.mul_f64(cover as f64 / covers as f64)).since(clock::now()));
         }
         if early > Duration::from_millis(1) {
             publisher.idle(early).await?;
         }
-        let Sample { topic, payload } = fleet.sample(cover, time_of(round));
+        let Sample { topic, payload } = fleet.sample(cover, time);
         publisher.publish(topic, payload).await?;
         sent += 1;
     }

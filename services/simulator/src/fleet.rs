@@ -25,6 +25,8 @@ struct Cover {
     offset_v: f64,
     volts_per_degree: f64,
     life_used: f64,
+    /// When its cell will be flat.
+    dies_at: Option<Time>,
 }
 
 /// A cover that is lifted and put back.
@@ -56,6 +58,7 @@ impl Fleet {
             offset_v: 0.015 * random.sample::<f64, _>(StandardNormal),
             volts_per_degree: random.random_range(0.001..0.004),
             life_used: random.random_range(0.05..0.85),
+            dies_at: None,
         };
         Fleet { seed, covers: (0..covers).map(cover).collect(), trips: Vec::new() }
     }
@@ -111,6 +114,13 @@ impl Fleet {
         &self.trips
     }
 
+    /// Has the cells of the first `count` covers fail, to be flat some days after `now`.
+    pub fn plan_failing_cells(&mut self, count: usize, now: Time) {
+        for (days, cover) in (12..).zip(self.covers.iter_mut().take(count)) {
+            cover.dies_at = Some(now + Duration::from_hours(24 * days));
+        }
+    }
+
     pub fn sample(&self, index: usize, at: Time) -> Sample<'_> {
         let cover = &self.covers[index];
         let seed =
@@ -136,6 +146,9 @@ impl Fleet {
         // A lithium thionyl chloride cell: nearly flat, and lower in the cold.
         let battery = 3.6 + cover.offset_v + cover.volts_per_degree * (temperature - 20.0)
             - 0.03 * cover.life_used
+            - cover
+                .dies_at
+                .map_or(0.0, |end| 0.87 * (-end.since(at).as_secs_f64() / (14.0 * DAY)).exp())
             + noise(0.008);
 
         let payload = format!(

@@ -160,3 +160,16 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_value_fills_one_level_and_no_other_value_fills_it_alike(a in r"[a/+#%$2F\x00\u{ffff}ø]{0,4}", b in r"[a/%2F]{0,4}") {
+        let template: Filter = "{value}/command".parse().unwrap();
+        let topic = template.fill(|_| &a);
+        let is_refused = topic.contains(['+', '#', '\0', '\u{ffff}']);
+        prop_assert!(template.matches(&topic) && !is_refused);
+        prop_assert_eq!(topic == template.fill(|_| &b), a == b);
+    }
+}

@@ -184,3 +184,14 @@ fn a_flapping_sensor_has_bounded_state_and_its_repeats_raise_nothing() {
     assert_eq!((city.episodes.len(), city.published), (1_000, published));
     assert!(city.state_bytes() < 16 << 10, "{} bytes", city.state_bytes());
 }
+
+#[test]
+fn a_clock_that_runs_ahead_hides_no_trip() {
+    let mut city = City::default();
+    city.see(reading("ahead", 1_500, &[("cover_open", 0.0)]));
+    for sensor_id in ["ahead", "other"] {
+        city.see(reading(sensor_id, 100, &[("cover_open", 1.0)]));
+        city.see(reading(sensor_id, 400, &[("cover_open", 0.0)]));
+    }
+    assert_eq!(city.intervals("cover_tripped"), [(100, Some(400)); 2]);
+}

@@ -129,3 +129,12 @@ fn a_slow_sensor_and_a_wrong_clock_make_nobody_silent() {
     }
     assert_eq!(city.published, 0);
 }
+
+#[test]
+fn a_replica_that_has_been_scaled_away_is_no_blindness() {
+    let mut city = running();
+    let episodes = &mut Vec::new();
+    Judge { cases: &mut city.cases, episodes }.check_sight(&city.rules, at(5_000), |_| true);
+    Judge { cases: &mut city.cases, episodes }.check_sight(&city.rules, at(6_000), |_| false);
+    assert_eq!(episodes.len(), 0);
+}
