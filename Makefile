@@ -4,24 +4,36 @@ export CARGO_TARGET_DIR
 # One profile and one set of packages, so that librdkafka and PROJ are compiled once.
 EVERYTHING := --release --workspace --locked
 STACK := tests/stack
-DRILL := $(STACK)/tool python -B -m tests.drill --culvert $(CARGO_TARGET_DIR)/release/culvert
+export STACK_CULVERT := $(CARGO_TARGET_DIR)/release/culvert
+export PYTHONDONTWRITEBYTECODE := 1
+DRILL := $(STACK)/tool python -m tests.drill --culvert $(STACK_CULVERT)
+PYTEST := $(STACK)/with $(STACK)/tool pytest --quiet -p no:cacheprovider
 SEED ?= 1
 
-.PHONY: demo test drill test-clients test-timescale lint bench build
+.PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench build
 
 demo: build ## Watch 380 simulated covers flow into PostGIS
 	@$(STACK)/install servers
-	@$(STACK)/with $(STACK)/demo $(CARGO_TARGET_DIR)/release/culvert
+	@$(STACK)/with $(STACK)/demo $(STACK_CULVERT)
 
 test: lint ## Lint, then test on real servers; T=name picks tests
 	@$(STACK)/install servers
 	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
 	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
+	@$(PYTEST) -n 4 --dist loadfile tests/acceptance $(if $(T),-k "$(T)" || test $$? = 5)
 	$(if $(T),,$(DRILL) --seed 1 --readings 20000 --faults 8)
 
 drill: build ## A million readings through 100 faults; SEED=n picks another run
 	@$(STACK)/install servers checks
 	$(DRILL) --seed $(SEED) --readings 1000000 --faults 100 --brokers 3
+
+test-deploy: build ## Try the chart, the image and the Compose file
+	@$(STACK)/install servers checks deploy
+	@$(PYTEST) tests/deploy
+
+test-frost: build ## Test sensorthings-sink on the FROST-Server at URL=http://HOST:PORT/FROST-Server/v1.1
+	@$(STACK)/install servers checks
+	@STACK_FROST_URL='$(URL)' $(PYTEST) tests/acceptance/test_sensorthings.py
 
 test-clients: ## Open every layer with GDAL and QGIS
 	@$(STACK)/install build servers clients
@@ -39,11 +51,13 @@ lint:
 	$(STACK)/tool ruff check --no-cache tests
 	$(STACK)/tool ruff format --no-cache --check tests
 	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill
+	cd services/console && ../../$(STACK)/tool npm ci --silent --ignore-scripts --prefer-offline && ../../$(STACK)/tool npm run --silent lint
 
 bench: build ## Measure; T=name picks benchmarks
-	@$(STACK)/install servers
+	@$(STACK)/install servers checks
 	@$(STACK)/tool cargo bench --workspace --locked --bench pipeline --no-run
 	@$(STACK)/with cargo bench --workspace --locked --bench pipeline -- $(T)
+	$(if $(filter console,$(or $(T),console)),$(STACK)/with $(STACK)/tool python -m tests.long.bench_console)
 
 build:
 	@$(STACK)/install build
