@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import checker, faults, fleet, progress, schedule
+from . import checker, faults, fleet, progress, schedule, stages
 from .process import Stuck
-from .site import Servers, Site
+from .site import CORE, Servers, Site
+from .stage_checker import Findings
 
 MOST_NAMED = 20
 
@@ -43,7 +44,7 @@ def tabulate(title: str, counts: Counter[str]) -> None:
         print(f"  {count:6} {name}")
 
 
-def report(findings: checker.Findings) -> bool:
+def report(findings: Findings) -> bool:
     print(", ".join(f"{name}: {len(found)}" for name, found in findings.items()))
     for name, found in findings.items():
         for record in found[:MOST_NAMED]:
@@ -86,15 +87,19 @@ def run_disturbed(
 
 def drill(options: argparse.Namespace, directory: Path) -> bool:
     readings = fleet.generate(options.seed, options.readings)
-    rounds = schedule.plan(options.seed, faults.kinds(options.brokers), options.faults)
+    services = CORE + stages.optional(options.readings)
+    rounds = schedule.plan(
+        options.seed, faults.kinds(options.brokers, services), options.faults
+    )
     with ExitStack() as cleanup:
         print("Starting the servers on 127.0.0.1", flush=True)
         servers = Servers(cleanup, directory, options.brokers)
         print("The undisturbed run", flush=True)
         with ExitStack() as calm_cleanup:
-            calm = Site(calm_cleanup, servers, options.culvert, "calm")
+            calm = Site(calm_cleanup, servers, options.culvert, "calm", CORE)
             expected = run_undisturbed(calm, readings)
-        site = Site(cleanup, servers, options.culvert, "drill")
+        print(f"The disturbed run, with {', '.join(services)}", flush=True)
+        site = Site(cleanup, servers, options.culvert, "drill", services)
         run_disturbed(site, readings, rounds)
         print("Waiting for the pipeline to catch up", flush=True)
         has_settled = progress.settle(site, lambda alerts: alerts == expected)

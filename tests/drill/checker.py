@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from . import stage_checker
 from .fleet import Reading
 from .site import Site
-
-Findings = dict[str, list[str]]
+from .stage_checker import Findings
 
 ROWS = """
     SELECT sensor_id, extract(epoch FROM observed_at), metrics,
@@ -67,11 +67,17 @@ def _judge_rows(rows: Sequence[str], acknowledged: Sequence[Reading]) -> Finding
 
 def judge(site: Site, expected_alerts: Counter[str]) -> Findings:
     stored_alerts = alerts(site)
-    return _judge_rows(site.query(ROWS), site.publisher.acknowledged) | {
-        "rejected": site.query("SELECT mqtt_topic, code, reason FROM culvert.rejects"),
-        "alerts missing": sorted((expected_alerts - stored_alerts).elements()),
-        "alerts extra": sorted((stored_alerts - expected_alerts).elements()),
-    }
+    return (
+        _judge_rows(site.query(ROWS), site.publisher.acknowledged)
+        | {
+            "rejected": site.query(
+                "SELECT mqtt_topic, code, reason FROM culvert.rejects"
+            ),
+            "alerts missing": sorted((expected_alerts - stored_alerts).elements()),
+            "alerts extra": sorted((stored_alerts - expected_alerts).elements()),
+        }
+        | stage_checker.judge(site)
+    )
 
 
 def tamper(site: Site) -> None:
@@ -88,3 +94,4 @@ def tamper(site: Site) -> None:
         """UPDATE culvert.alerts SET raised_at = raised_at - interval '1 minute'
            WHERE key = (SELECT min(key) FROM culvert.alerts WHERE kind = 'cover_tripped')""",
     )
+    stage_checker.tamper(site)

@@ -1,7 +1,7 @@
 """The faults. Each does its harm, lets it last, and undoes it."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -10,7 +10,8 @@ from time import sleep
 from .postgres import run
 from .process import Stuck, within
 from .proxy import Direction
-from .site import CONSUMERS, INGRESS, SERVICES, Site
+from .site import INGRESS, Site
+from .stages import SENSORTHINGS
 
 MOST_INSTANCES = 3
 
@@ -115,14 +116,27 @@ def restore_older_dump(blow: Blow) -> None:
     postgres, name = blow.site.postgres, blow.site.name
     dump = str(blow.site.directory / "dump")
     run("pg_dump", "--format=custom", "--compress=0", "-f", dump, postgres.url(name))
+    [dumped_at] = blow.site.query("SELECT pg_current_wal_flush_lsn()")
     # Restored aside, because a sink that starts meanwhile must not meet an empty database.
     postgres.administer("CREATE DATABASE restored")
     run("pg_restore", "--exit-on-error", "--dbname", postgres.url("restored"), dump)
     sleep(blow.seconds)
-    postgres.administer(
-        f"DROP DATABASE {name} WITH (FORCE)",
-        f"ALTER DATABASE restored RENAME TO {name}",
+    # No dump holds a slot, so this follows "A restored database" in docs/outbound.md.
+    slot = f"{name}_samples"
+    passed = (
+        f"SELECT 1 FROM pg_replication_slots WHERE confirmed_flush_lsn >= '{dumped_at}'"
     )
+    if not within(120, partial(blow.site.query, passed)):
+        raise Stuck("outbound did not publish what the dump holds")
+    postgres.administer(
+        f"ALTER DATABASE {name} ALLOW_CONNECTIONS false",
+        f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'",
+        f"DROP DATABASE {name} WITH (FORCE)",
+    )
+    postgres.query(
+        "restored", f"SELECT pg_create_logical_replication_slot('{slot}', 'pgoutput')"
+    )
+    postgres.administer(f"ALTER DATABASE restored RENAME TO {name}")
 
 
 def cut(link: str, blow: Blow) -> None:
@@ -160,7 +174,7 @@ def fill_spool(blow: Blow) -> None:
     restart()
 
 
-def kinds(brokers: int) -> list[Kind]:
+def kinds(brokers: int, services: Sequence[str]) -> list[Kind]:
     found = [
         Kind("restart Mosquitto", restart_mosquitto, {"Mosquitto"}),
         Kind("kill all of Kafka", lose_kafka, {"Kafka"}),
@@ -177,14 +191,15 @@ def kinds(brokers: int) -> list[Kind]:
     ]
     if brokers > 1:
         found.append(Kind("kill a Kafka leader", lose_leader, {"Kafka"}, (6,)))
-    for it in SERVICES:
+    for it in services:
         found.append(Kind(f"SIGKILL {it}", partial(kill, it), {it}, (0, 1)))
         # Twelve seconds outlast a consumer's session, so it wakes without its partitions.
         found.append(Kind(f"SIGSTOP {it}", partial(freeze, it), {it}, (1, 2, 3, 12)))
-    for it in CONSUMERS:
+    for it in (service for service in services if service != INGRESS):
         found.append(Kind(f"scale up {it}", partial(scale_up, it), {it}))
         found.append(Kind(f"scale down {it}", partial(scale_down, it), {it}))
-    for it in ("MQTT", "Kafka", "PostgreSQL"):
+    web = ["SensorThings"] if SENSORTHINGS in services else []
+    for it in ("MQTT", "Kafka", "PostgreSQL", *web):
         found.append(Kind(f"cut {it}", partial(cut, it), {f"{it} link"}))
         found.append(Kind(f"black-hole {it}", partial(black_hole, it), {f"{it} link"}))
     return found

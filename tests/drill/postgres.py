@@ -19,7 +19,10 @@ class Postgres:
     def __init__(self, cleanup: ExitStack, directory: Path) -> None:
         self._port = free_port()
         self.proxy = Proxy(self._port)
-        self.server = serve("postgres", directory / "postgres", self._port)
+        for_outbound = ["--wal_level=logical", "--max_slot_wal_keep_size=10GB"]
+        self.server = serve(
+            "postgres", directory / "postgres", self._port, *for_outbound
+        )
         cleanup.callback(self.server.close)
 
     def url(self, database: str) -> str:

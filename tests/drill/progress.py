@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from . import checker
+from . import checker, stage_checker
 from .process import within
 from .site import Site
 
@@ -30,11 +30,12 @@ def settle(site: Site, are_complete: Callable[[Counter[str]], bool]) -> bool:
         site.expect_alive()
         [rows] = site.query("SELECT count(*) FROM culvert.observations")
         alerts = checker.alerts(site)
-        if (rows, alerts) != state:
-            state, changed_at = (rows, alerts), time.monotonic()
+        figures, are_stages_done = stage_checker.counts(site)
+        if (rows, alerts, figures) != state:
+            state, changed_at = (rows, alerts, figures), time.monotonic()
         quiet = time.monotonic() - changed_at
         has_rows = int(rows) >= len(site.publisher.acknowledged)
-        if quiet > QUIET and has_rows and are_complete(alerts):
+        if quiet > QUIET and has_rows and are_stages_done and are_complete(alerts):
             return True
         if quiet > PATIENCE:
             return False

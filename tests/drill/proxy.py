@@ -1,5 +1,6 @@
 """A TCP proxy on loopback that can cut its connections or swallow their bytes."""
 
+import math
 import socket
 from contextlib import suppress
 from enum import Flag, auto
@@ -30,6 +31,7 @@ class Proxy:
         self._ends: set[socket.socket] = set()
         self._is_cut = False
         self._swallowed = Direction.NEITHER
+        self._allowance = math.inf
         Thread(target=self._accept, daemon=True).start()
 
     def cut(self) -> None:
@@ -39,6 +41,14 @@ class Proxy:
 
     def swallow(self, direction: Direction) -> None:
         self._swallowed = direction
+
+    def allow(self, size: float) -> None:
+        """Mends the link, and swallows all that follows about this many bytes."""
+        self.mend()
+        self._allowance = size
+
+    def is_spent(self) -> bool:
+        return self._allowance <= 0
 
     def mend(self) -> None:
         with self._lock:
@@ -77,6 +87,7 @@ class Proxy:
         with suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 18):
-                if direction not in self._swallowed:
+                if direction not in self._swallowed and not self.is_spent():
+                    self._allowance -= len(data)
                     target.sendall(data)
         _hang_up(source, target)

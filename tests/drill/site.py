@@ -1,21 +1,24 @@
 """The servers, and a pipeline on them with its own MQTT broker, topics and database."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from itertools import count
 from pathlib import Path
 
+from . import stages
 from .fleet import HIGH_WATER_MM
+from .frost import FakeFrost
 from .kafka import Kafka
 from .postgres import Postgres
 from .process import ROOT, Process, free_port, listening, serve
 from .proxy import Proxy
 from .publisher import Publisher
+from .subscriber import Subscriber
 
 INGRESS = "mqtt-ingress"
-CONSUMERS = ("normaliser", "alerts", "postgis-sink")
-SERVICES = (INGRESS, *CONSUMERS)
+CORE = (INGRESS, "normaliser", "alerts", "postgis-sink")
 
 
 class Servers:
@@ -53,7 +56,12 @@ class Instance(Process):
 
 class Site:
     def __init__(
-        self, cleanup: ExitStack, servers: Servers, culvert: Path, name: str
+        self,
+        cleanup: ExitStack,
+        servers: Servers,
+        culvert: Path,
+        name: str,
+        services: Sequence[str],
     ) -> None:
         self.name = name
         self.kafka = servers.kafka
@@ -95,11 +103,32 @@ class Site:
         }
         self.postgres.administer(f"CREATE DATABASE {name}")
         self.await_mosquitto()
-        self.instances: dict[str, list[Instance]] = {it: [] for it in SERVICES}
-        for service in SERVICES:
+        self.subscriber = self._set_up_tables() if stages.OUTBOUND in services else None
+        self.frost = self._set_up_frost() if stages.SENSORTHINGS in services else None
+        self.instances: dict[str, list[Instance]] = {it: [] for it in services}
+        for service in services:
             self.add(service)
         for instance in self.running():
             instance.await_ready(instance.is_ready)
+
+    def _set_up_tables(self) -> Subscriber:
+        config = self.directory / "culvert.toml"
+        config.write_text(stages.CONFIG)
+        self._settings["CULVERT_CONFIG"] = str(config)
+        self.query(stages.TABLES)
+        subscriber = Subscriber(self.directory, self._mqtt_port, "changes/+")
+        self._cleanup.callback(subscriber.close)
+        return subscriber
+
+    def _set_up_frost(self) -> FakeFrost:
+        frost = FakeFrost(page_size=10_000)
+        self._cleanup.callback(frost.close)
+        link = Proxy(frost.port)
+        self.links["SensorThings"] = [link]
+        self._settings["CULVERT_SENSORTHINGS__URL"] = (
+            f"http://127.0.0.1:{link.port}/v1.1"
+        )
+        return frost
 
     def await_mosquitto(self) -> None:
         self.mosquitto.await_ready(partial(listening, self._mqtt_port))
