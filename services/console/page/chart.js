@@ -13,7 +13,7 @@ import { dotted, duration, epoch, moment, number } from "./words.js";
  * @property {number} leastSpan So that noise does not fill the chart
  */
 
-const HEIGHT = 104;
+const HEIGHT = 116;
 const MEAN = 2;
 const DAY_S = 86_400;
 
@@ -34,32 +34,34 @@ function tickLabel(seconds, step) {
 }
 
 /**
- * A band for as long as it lasted, and a dashed line on to when the news came.
+ * A band for as long as each lasted, and a dashed line on to when the latest late news came.
  * @param {uPlot} plot
- * @param {Alarm} episode
+ * @param {Alarm[]} episodes Newest first
  */
-function markEpisode(plot, { raised_at, cleared_at, reported_at, late_s }) {
+function markEpisodes(plot, episodes) {
   const { ctx, bbox } = plot;
   const [px, right] = [uPlot.pxRatio, bbox.left + bbox.width];
-  const x = (/** @type {string} */ time) => plot.valToPos(epoch(time), "x", true);
-  const [from, until, told] = [x(raised_at), cleared_at ? x(cleared_at) : right, x(reported_at)];
-  if (until < bbox.left || from > right) return;
+  const y = bbox.top - 3 * px;
+  /** @param {string} time */
+  const x = (time) => Math.min(Math.max(plot.valToPos(epoch(time), "x", true), bbox.left), right);
   ctx.save();
-  ctx.beginPath();
-  ctx.rect(bbox.left, 0, bbox.width + px, bbox.top + bbox.height);
-  ctx.clip();
-  ctx.fillStyle = colour("episode");
-  ctx.fillRect(from - px, bbox.top, Math.max(until - from, 2 * px) + 2 * px, bbox.height);
-  if (late_s >= LATE_S && from >= bbox.left) {
-    const y = bbox.top - 3 * px;
+  const late = episodes.find((it) => it.late_s >= LATE_S && x(it.reported_at) > bbox.left);
+  if (late) {
+    const [label, told] = [`reported ${duration(late.late_s)} late`, x(late.reported_at)];
     ctx.fillStyle = ctx.strokeStyle = colour("late");
     ctx.lineWidth = px;
     ctx.setLineDash([3 * px, 2 * px]);
-    ctx.stroke(new Path2D(`M${from} ${y}H${told}V${bbox.top + bbox.height}`));
+    ctx.stroke(new Path2D(`M${x(late.raised_at)} ${y}H${told}V${bbox.top + bbox.height}`));
     [ctx.font, ctx.textAlign, ctx.textBaseline] = [font(px), "right", "bottom"];
-    const label = `reported ${duration(late_s)} late`;
-    const end = Math.max(Math.min(told, right), bbox.left + ctx.measureText(label).width);
-    ctx.fillText(label, end, y - 2 * px);
+    ctx.fillText(label, Math.max(told, ctx.measureText(label).width), y - 4 * px);
+  }
+  for (const { raised_at, cleared_at } of episodes) {
+    const from = x(raised_at) - 2 * px;
+    const width = (cleared_at ? x(cleared_at) : right) - from + 2 * px;
+    ctx.fillStyle = colour("episode");
+    ctx.fillRect(from, bbox.top, width, bbox.height);
+    ctx.fillStyle = colour("alarm");
+    ctx.fillRect(from, y - 2 * px, width, 4 * px);
   }
   ctx.restore();
 }
@@ -136,7 +138,7 @@ export class Chart {
     const edge = { width: 0, points: { show: false } };
     return {
       ...this.#size(),
-      padding: [18, 4, 0, 0],
+      padding: [20, 16, 0, 0],
       legend: { show: false },
       cursor: {
         y: false,
@@ -161,7 +163,7 @@ export class Chart {
           grid: { show: false },
           values: (_, ticks, __, ___, step) => ticks.map((tick) => tickLabel(tick, step)),
         },
-        { ...axis, size: 42, space: 20, grid: { stroke: () => colour("line"), width: 1 } },
+        { ...axis, size: 42, space: 24, grid: { stroke: () => colour("line"), width: 1 } },
       ],
       series: [
         {},
@@ -182,11 +184,7 @@ export class Chart {
       ],
       bands: [{ series: [3, 1], fill: () => colour("spread") }],
       hooks: {
-        drawAxes: [
-          (plot) => {
-            for (const episode of this.#episodes) markEpisode(plot, episode);
-          },
-        ],
+        drawAxes: [(plot) => markEpisodes(plot, this.#episodes)],
         setCursor: [
           (plot) => {
             this.#value.textContent = this.#readOut(plot);

@@ -16,7 +16,7 @@ const CLUSTERS_FRESH_MS = 60_000;
 const STREET_ZOOM = 17;
 
 const frame = byId("map");
-const map = L.map(frame, { attributionControl: false, minZoom: 2, maxZoom: 19, zoomSnap: 0.25 });
+const map = L.map(frame, { attributionControl: false, minZoom: 2, maxZoom: 19 });
 map.setView([30, 0], 2);
 L.control.scale({ imperial: false, position: "topright" }).addTo(map);
 const marks = new Marks(map);
@@ -25,6 +25,8 @@ const marks = new Marks(map);
 let ground;
 /** @type {L.LatLngBounds | undefined} */
 let extent;
+/** @type {L.LatLngTuple | null} */
+let target = null;
 let isFramed = false;
 let recent = { view: "", askedAt: 0, clusters: /** @type {(Placed & {count: number})[]} */ ([]) };
 
@@ -34,15 +36,14 @@ export function showSite({ tiles, attribution, bbox, assets }) {
     ? L.tileLayer(tiles, { className: "basemap", maxZoom: 19 })
     : L.gridLayer({ className: "graticule" });
   ground.addTo(map);
+  // Tiles blur between their zoom levels.
+  map.options.zoomSnap = tiles ? 1 : 0.25;
   byId("attribution").textContent = attribution;
   byId("no-assets").hidden = assets !== 0;
   if (!bbox) return;
   extent = L.latLngBounds([bbox[1], bbox[0]], [bbox[3], bbox[2]]);
   refresh();
 }
-
-/** @type {L.LatLngTuple | null} */
-let target = null;
 
 /**
  * Brings a place into view, close enough that assets are drawn singly.

@@ -143,7 +143,7 @@ const refresh = poll(5000, async () => {
   patch(byId("pipeline"), [
     element("p", { class: "verdict" }, symbol(state), words),
     ...("error" in status ? [excuse(status.error)] : statusParts(status)),
-    heading(Array.isArray(rejects) && rejects.length === 0 ? "No rejects" : "Rejects"),
+    ("error" in rejects || rejects.length > 0) && heading("Rejects"),
     ...("error" in rejects ? [excuse(rejects.error)] : rejects.map(rejectCard)),
   ]);
 });

@@ -59,9 +59,9 @@ form.addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step) return;
   event.preventDefault();
-  /** @type {HTMLElement[]} */
+  /** @type {(HTMLElement | null)[]} */
   const stops = [field, ...list.querySelectorAll("a")];
-  stops.at((stops.findIndex((it) => it === event.target) + step) % stops.length)?.focus();
+  stops.at((stops.indexOf(form.querySelector(":focus")) + step) % stops.length)?.focus();
 });
 // Safari does not focus a link that is pressed, so the list would close before the click.
 list.addEventListener("mousedown", (event) => event.preventDefault());
