@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use culvert_model::Filter;
+use culvert_runtime::Config;
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -89,9 +90,12 @@ pub(crate) fn execute(Arguments { file, connection }: Arguments) -> anyhow::Resu
         "culvert-bridge-{}",
         bridges[0].name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
     );
-    let config = json!({"mqtt": {"client_id": client_id}, "kafka": kafka, "routes": routes});
+    let config = toml::to_string(
+        &json!({"mqtt": {"client_id": client_id}, "kafka": kafka, "routes": routes}),
+    )?;
+    Config::check_text(&config).map_err(anyhow::Error::msg)?;
     let comments = notes.iter().map(|note| format!("# {}", output::plain(note)));
-    output::lines(comments.chain([String::new(), toml::to_string(&config)?.trim_end().to_owned()]))
+    output::lines(comments.chain([String::new(), config.trim_end().to_owned()]))
 }
 
 fn read(file: &std::path::Path) -> anyhow::Result<Vec<Bridge>> {

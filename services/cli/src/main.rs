@@ -83,7 +83,10 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     let config = Config::load(config.as_deref());
-    let format = config.as_ref().map_or(LogFormat::Text, |config| config.log.format);
+    // Settings that cannot be read must still be reported in the form that was asked for.
+    let wants_json = std::env::var("CULVERT_LOG__FORMAT").is_ok_and(|format| format == "json");
+    let asked = if wants_json { LogFormat::Json } else { LogFormat::Text };
+    let format = config.as_ref().map_or(asked, |config| config.log.format);
     telemetry::start_logging(format);
     match execute(config, command) {
         Ok(()) => ExitCode::SUCCESS,

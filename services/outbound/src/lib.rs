@@ -11,7 +11,7 @@ use culvert_model::{Fault, Reject, Rejected, Source};
 use culvert_runtime::config::Outbound;
 use culvert_runtime::telemetry::Health;
 use culvert_runtime::{Config, Service};
-use culvert_store::{Batch, Database, Lsn, Slot, WhenAbsent};
+use culvert_store::{Batch, Database, Lsn, Slot, UserTable, WhenAbsent};
 use futures_util::TryStreamExt;
 
 use pgoutput::{Change, Decoder};
@@ -67,11 +67,15 @@ async fn relay(service: &Service, name: &str, settings: &Outbound) -> Result<(),
     slot.take(&table, &settings.operations).await?;
     let broker =
         service.config.broker(&settings.broker_name()).expect("the configuration is valid");
-    let mut relay = Relay { service, slot, template, sender: Sender::new(service, broker) };
+    let mut relay =
+        Relay { service, slot, table: &table, template, sender: Sender::new(service, broker) };
     relay.sender.settle().await?;
     while !service.is_stopping() {
         service.health.clear(Health::WORK);
         let (started_at, (end, behind)) = (Instant::now(), relay.slot.backlog().await?);
+        if behind > 0 {
+            relay.slot.verify(&table, &settings.operations).await?;
+        }
         if behind <= 0 || relay.publish_until(end).await? == 0 {
             relay.sender.rest().await;
             service.rest(SHORTEST_REST.max(started_at.elapsed() * REST_PER_LOOK)).await;
@@ -83,6 +87,7 @@ async fn relay(service: &Service, name: &str, settings: &Outbound) -> Result<(),
 struct Relay<'a> {
     service: &'a Service,
     slot: Slot<'a>,
+    table: &'a UserTable,
     template: Template<'a>,
     sender: Sender<'a>,
 }
@@ -90,7 +95,7 @@ struct Relay<'a> {
 impl Relay<'_> {
     /// Returns how many changes there were.
     async fn publish_until(&mut self, end: Lsn) -> Result<usize, Fault> {
-        let (mut decoder, mut rejects) = (Decoder::default(), Vec::new());
+        let (mut decoder, mut rejects) = (Decoder::new(self.table), Vec::new());
         let (mut last, mut messages, mut changes) = (Lsn::from(0), 0, 0);
         let mut peeked = pin!(self.slot.peek(end, ROUND_MESSAGES).await?);
         while let Some((lsn, bytes)) = peeked.try_next().await? {

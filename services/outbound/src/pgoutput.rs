@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use bytes::Buf;
 use culvert_model::{Fault, RowChange, Time};
+use culvert_store::UserTable;
 
 /// 2000-01-01, from which PostgreSQL counts.
 const EPOCH: Time = Time(946_684_800_000_000);
 
-#[derive(Default)]
-pub(crate) struct Decoder {
+pub(crate) struct Decoder<'t> {
+    table: &'t UserTable,
     relations: HashMap<u32, Relation>,
     transaction: Transaction,
 }
@@ -58,7 +59,11 @@ enum Datum<'a> {
     Text(&'a str),
 }
 
-impl Decoder {
+impl<'t> Decoder<'t> {
+    pub(crate) fn new(table: &'t UserTable) -> Decoder<'t> {
+        Decoder { table, relations: HashMap::new(), transaction: Transaction::default() }
+    }
+
     pub(crate) fn read<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Option<Change<'a>>, Fault> {
         self.parse(bytes)
             .ok_or_else(|| Fault::waiting_for("the slot", "a change is not pgoutput in UTF-8"))
@@ -77,7 +82,7 @@ impl Decoder {
                 return Some(None);
             }
             b'R' => {
-                self.relations.insert(bytes.try_get_u32().ok()?, relation(bytes)?);
+                self.relations.insert(bytes.try_get_u32().ok()?, relation(bytes, self.table)?);
                 return Some(None);
             }
             b'I' => RowChange::Insert,
@@ -115,12 +120,14 @@ impl Decoder {
     }
 }
 
-fn relation(bytes: &mut &[u8]) -> Option<Relation> {
+fn relation(bytes: &mut &[u8], known: &UserTable) -> Option<Relation> {
     let (schema, table, _replica_identity) = (name(bytes)?, name(bytes)?, bytes.try_get_u8().ok()?);
     let column = |bytes: &mut &[u8]| {
         let (flags, name, type_oid) =
             (bytes.try_get_u8().ok()?, name(bytes)?, bytes.try_get_u32().ok()?);
         let _type_modifier = bytes.try_get_i32().ok()?;
+        // A domain is written as the type under it.
+        let type_oid = known.column(&name).map_or(type_oid, |at| known.columns[at].base_oid);
         Some(Column { name, type_oid, is_in_identity: flags & 1 == 1 })
     };
     let columns = (0..bytes.try_get_u16().ok()?).map(|_| column(bytes)).collect::<Option<_>>()?;

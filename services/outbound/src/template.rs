@@ -44,8 +44,15 @@ impl<'a> Template<'a> {
 
     fn check(&self, table: &UserTable) -> Result<(), String> {
         let publishes = |change| self.settings.operations.contains(&change);
-        let remedy =
-            format!("Run ALTER TABLE {} REPLICA IDENTITY FULL, or narrow `operations`", table.name);
+        let remedy = format!(
+            "Run ALTER TABLE {} REPLICA IDENTITY FULL, for each partition too, or narrow `operations`",
+            table.name
+        );
+        if table.has_heirs {
+            return Err(
+                "other tables inherit from it, and their changes would be missed".to_owned()
+            );
+        }
         // PostgreSQL would refuse the user's own updates and deletes once they were published.
         if (publishes(RowChange::Update) || publishes(RowChange::Delete))
             && !table.columns.iter().any(|it| it.is_in_identity)

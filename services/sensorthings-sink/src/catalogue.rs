@@ -125,20 +125,16 @@ impl Catalogue {
     ) -> Result<(Value, Value), Fault> {
         let Place { id, name, district, position } = place;
         let description = name.as_ref().unwrap_or(id);
-        let thing = json!({"name": id, "description": description, "properties": {"asset_id": id, "district": district}});
-        let thing = self.ensure(server, "Things", id, thing, &[]).await?;
+        let mut thing = json!({"name": id, "description": description, "properties": {"asset_id": id, "district": district}});
         let point = position.map(|position| json!({"type": "Point", "coordinates": position}));
         let located = |member: &str, geometry| json!({"name": id, "description": description, "encodingType": "application/geo+json", member: geometry});
         if let Some(point) = &point {
-            self.ensure(
-                server,
-                "Locations",
-                id,
-                located("location", point.clone()),
-                &[("Things", json!([link(&thing)]))],
-            )
-            .await?;
+            let location = self
+                .ensure(server, "Locations", id, located("location", point.clone()), &[])
+                .await?;
+            thing["Locations"] = json!([link(&location)]);
         }
+        let thing = self.ensure(server, "Things", id, thing, &[]).await?;
         let feature =
             point.unwrap_or_else(|| json!({"type": "Feature", "geometry": null, "properties": {}}));
         Ok((

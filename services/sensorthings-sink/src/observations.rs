@@ -1,6 +1,7 @@
 //! Makes the server hold each value of a batch once.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use culvert_model::{Fault, RejectCode, Rejected, Text, Time, Value as Measured};
 use culvert_store::{Change, Operation};
@@ -12,6 +13,9 @@ use crate::server::{self, Server, entity, link};
 
 const ROWS_PER_REQUEST: usize = 500;
 const READERS: usize = 4;
+
+/// Times further apart are read back apart, so that one old reading does not bring all between.
+const LONGEST_STEP: Duration = Duration::from_hours(2);
 
 const COMPONENTS: [&str; 5] =
     ["phenomenonTime", "resultTime", "result", "resultQuality", "FeatureOfInterest/id"];
@@ -110,11 +114,15 @@ async fn read_back(
     catalogue: &Catalogue,
     changes: &[Placed],
 ) -> Result<ByKey<Vec<Held>>, Fault> {
-    let times = || changes.iter().map(|it| it.change.reading.observed_at);
-    let (first, last) = (times().min().unwrap_or_default(), times().max().unwrap_or_default());
-    let (filter, mut held) =
-        (format!("phenomenonTime ge {first} and phenomenonTime le {last}"), ByKey::<Vec<_>>::new());
-    for datastream in catalogue.datastreams(&changes[0].change.reading.sensor_id) {
+    let mut times = Vec::from_iter(changes.iter().map(|it| it.change.reading.observed_at));
+    times.sort_unstable();
+    let (datastreams, mut held) =
+        (catalogue.datastreams(&changes[0].change.reading.sensor_id), ByKey::<Vec<_>>::new());
+    let runs = times.chunk_by(|earlier, later| later.since(*earlier) <= LONGEST_STEP);
+    let reads: Vec<_> = runs.flat_map(|run| datastreams.iter().map(move |it| (run, it))).collect();
+    for (run, datastream) in reads {
+        let filter =
+            format!("phenomenonTime ge {} and phenomenonTime le {}", run[0], run[run.len() - 1]);
         let path = format!("{}/Observations", entity("Datastreams", &datastream.id));
         for mut found in server.list(&path, &filter, "id,phenomenonTime,resultTime,result").await? {
             let time = |name: &str| found[name].as_str()?.parse::<Time>().ok();

@@ -116,7 +116,7 @@ impl Fleet {
 
     /// Has the cells of the first `count` covers fail, to be flat some days after `now`.
     pub fn plan_failing_cells(&mut self, count: usize, now: Time) {
-        for (days, cover) in (12..).zip(self.covers.iter_mut().take(count)) {
+        for (days, cover) in (24..).zip(self.covers.iter_mut().take(count)) {
             cover.dies_at = Some(now + Duration::from_hours(24 * days));
         }
     }

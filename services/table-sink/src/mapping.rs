@@ -57,7 +57,7 @@ impl<'a> Mapping<'a> {
         }
         let keys: Vec<_> = all.iter().map(|it| (it.table.name.clone(), it.key.clone())).collect();
         for Mapping { table, key, is_strict, .. } in &mut all {
-            *is_strict = table.is_linked
+            *is_strict = table.is_order_sensitive
                 || keys.iter().any(|other| other.0 == table.name && other.1 != *key);
         }
         Ok(all)
@@ -70,12 +70,9 @@ impl<'a> Mapping<'a> {
         };
         let geometry = |geometry: &'a Geometry| {
             let at = table.column(&geometry.column)?;
-            let UserColumn { name, base_type, sql_type, srid, .. } = &table.columns[at];
+            let UserColumn { name, base_type, sql_type, shape, srid, .. } = &table.columns[at];
             if !["geometry", "geography"].contains(&&**base_type)
-                || (sql_type.contains('(')
-                    && !sql_type.contains("(Point,")
-                    && !sql_type.contains("(Point)")
-                    && !sql_type.contains("(Geometry"))
+                || !matches!(shape.as_deref(), None | Some("Point" | "Geometry"))
             {
                 return Err(format!("column {name} is {sql_type}, which takes no point"));
             }
@@ -237,23 +234,24 @@ impl<'a> Mapping<'a> {
     }
 }
 
-/// PostgreSQL takes neither `21.0` for an integer nor seconds since 1970 for a time.
+/// PostgreSQL takes neither `21.0` nor `1e3` for an integer, nor seconds since 1970 for a time.
 fn fitted<'m>(json: Cow<'m, str>, base_type: &str) -> Cow<'m, str> {
+    const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
     let bare = json.trim_matches('"');
-    match (base_type, bare.split_once('.')) {
-        ("int2" | "int4" | "int8", Some((whole, zeros)))
-            if !whole.is_empty()
-                && zeros.bytes().all(|digit| digit == b'0')
-                && whole.parse::<i64>().is_ok() =>
-        {
-            quoted(whole).into()
+    let fitted = match base_type {
+        "int2" | "int4" | "int8" if bare.contains(['.', 'e', 'E']) => {
+            let whole =
+                bare.parse::<f64>().ok().filter(|it| it.fract() == 0.0 && it.abs() < EXACT_UP_TO);
+            whole.map(|number| number.to_string())
         }
-        ("timestamptz" | "timestamp", _) if bare.parse::<f64>().is_ok() => {
+        "timestamptz" | "timestamp" if bare.parse::<f64>().is_ok() => {
             parse_time(bare, None, &TimeZone::UTC, LATEST_TIME)
-                .map_or(json.clone(), |time| format!(r#""{time}""#).into())
+                .ok()
+                .map(|time| format!(r#""{time}""#))
         }
-        _ => json,
-    }
+        _ => None,
+    };
+    fitted.map_or(json, Cow::Owned)
 }
 
 fn check_type(column: &UserColumn, origin: &Origin) -> Result<(), String> {

@@ -278,7 +278,7 @@ FROM (
     LATERAL (SELECT culvert.number(evidence -> 'days_left') AS estimate,
                     coalesce(culvert.number(evidence -> 'as_of'), culvert.microseconds(raised_at)) AS as_of) forecast
     WHERE cleared_at IS NULL AND kind IN ('battery_decay', 'battery_low')
-    ORDER BY device_id, days_left, key) e
+    ORDER BY device_id, estimate IS NULL, days_left, key) e
 LEFT JOIN culvert.placements p ON p.device_id = e.device_id AND p.installed_at <= now() AND now() < p.removed_at
 LEFT JOIN culvert.latest l ON l.sensor_id = e.sensor_id
 -- Nobody need visit a retired device.

@@ -106,7 +106,7 @@ impl Database {
             && changes.iter().all(|it| it.operation == Operation::Merge);
         if may_be_new
             && let Ok(new) =
-                self.attempt(self.write_observations(&changes, Keys::AssumedNew)).await?
+                self.attempt::<Change>(self.write_observations(&changes, Keys::AssumedNew)).await?
         {
             written += new;
         } else {
@@ -125,7 +125,7 @@ impl Database {
     ) -> Result<Written, Error> {
         let (mut written, mut to_do) = (Written::default(), vec![items]);
         while let Some(items) = to_do.pop().filter(|items| !items.is_empty()) {
-            match (self.attempt(write(items)).await?, items) {
+            match (self.attempt::<T>(write(items)).await?, items) {
                 (Ok(part), _) => written += part,
                 (Err(reason), [item]) => written.refused.push(item.refused(&reason)),
                 (Err(_), _) => {
@@ -138,7 +138,7 @@ impl Database {
     }
 
     /// The inner error is the database's reason for refusing the data, with the write undone.
-    async fn attempt(
+    async fn attempt<T: Refusable>(
         &self,
         write: impl Future<Output = Result<Written, Error>>,
     ) -> Result<Result<Written, String>, Error> {
@@ -146,7 +146,7 @@ impl Database {
         match write.await {
             Ok(written) => self.client.batch_execute("RELEASE attempt").await.map(|()| Ok(written)),
             Err(error) => {
-                let Some(reason) = refusal(&error) else { return Err(error) };
+                let Some(reason) = refusal::<T>(&error) else { return Err(error) };
                 self.client.batch_execute("ROLLBACK TO attempt; RELEASE attempt").await?;
                 Ok(Err(reason))
             }
@@ -168,11 +168,9 @@ fn by_key(changes: &[Change]) -> Vec<&Change> {
 }
 
 /// Bad values, broken constraints, size limits and a trigger's `RAISE`. All else is an outage.
-fn refusal(error: &Error) -> Option<String> {
+fn refusal<T: Refusable>(error: &Error) -> Option<String> {
     let error = error.as_db_error()?;
-    let is_about_data = ["21", "22", "23", "44", "54000", "P0"]
-        .iter()
-        .any(|class| error.code().code().starts_with(class));
+    let is_about_data = T::CODES.iter().any(|class| error.code().code().starts_with(class));
     // A missing partition is the one broken constraint that has no name, and is made on the retry.
     let lacks_partition = *error.code() == SqlState::CHECK_VIOLATION
         && error.constraint().is_none()
@@ -181,6 +179,9 @@ fn refusal(error: &Error) -> Option<String> {
 }
 
 trait Refusable {
+    /// How the SQLSTATEs begin that blame the data.
+    const CODES: &[&str] = &["22", "23", "54000", "P0001"];
+
     fn refused(&self, reason: &str) -> Rejected;
 }
 
@@ -211,6 +212,9 @@ impl Refusable for Action {
 }
 
 impl Refusable for UserRow {
+    /// The types of a user's table have parsers of their own, which fail in many classes.
+    const CODES: &[&str] = &["0A", "21", "22", "23", "27", "42601", "44", "54", "P0", "XX000"];
+
     fn refused(&self, reason: &str) -> Rejected {
         self.message.for_part(&self.part, RejectCode::RefusedByDatabase.because(reason))
     }

@@ -55,14 +55,7 @@ impl Slot<'_> {
             return Err(self.fault("another process is reading it"));
         }
         let exists = self.check().await?;
-        let sql = "
-            SELECT ARRAY[pubinsert, pubupdate, pubdelete] = $2 AND ARRAY(SELECT prrelid FROM pg_publication_rel WHERE prpubid = p.oid) = ARRAY[to_regclass($3)::oid]
-            FROM pg_publication p WHERE pubname = $1";
-        let wanted = Vec::from_iter(RowChange::all().iter().map(|it| changes.contains(it)));
-        let is_right = self
-            .ask(sql, &[(&wanted, Type::BOOL_ARRAY), (&table.name, Type::TEXT)])
-            .await?
-            .map(|row| row.get(0));
+        let is_right = self.is_published(table, changes).await?;
         let (name, table, publish) = (
             self.name,
             &table.name,
@@ -70,9 +63,9 @@ impl Slot<'_> {
         );
         let options = format!("(publish = '{publish}', publish_via_partition_root = true)");
         let publication = match is_right {
-            None => format!(r#"CREATE PUBLICATION "{name}" FOR TABLE {table} WITH {options}"#),
+            None => format!(r#"CREATE PUBLICATION "{name}" FOR TABLE ONLY {table} WITH {options}"#),
             Some(false) => format!(
-                r#"ALTER PUBLICATION "{name}" SET TABLE {table}; ALTER PUBLICATION "{name}" SET {options}"#
+                r#"ALTER PUBLICATION "{name}" SET TABLE ONLY {table}; ALTER PUBLICATION "{name}" SET {options}"#
             ),
             Some(true) => String::new(),
         };
@@ -89,6 +82,34 @@ impl Slot<'_> {
             tracing::info!("created slot {name}; changes are published from now on");
         }
         Ok(())
+    }
+
+    /// `None` if there is no publication.
+    async fn is_published(
+        &self,
+        table: &UserTable,
+        changes: &[RowChange],
+    ) -> Result<Option<bool>, Fault> {
+        let sql = "
+            SELECT ARRAY[pubinsert, pubupdate, pubdelete] = $2
+               AND ARRAY(SELECT prrelid FROM pg_publication_rel WHERE prpubid = p.oid) = ARRAY[to_regclass($3)::oid]
+            FROM pg_publication p WHERE pubname = $1";
+        let wanted = Vec::from_iter(RowChange::all().iter().map(|it| changes.contains(it)));
+        Ok(self
+            .ask(sql, &[(&wanted, Type::BOOL_ARRAY), (&table.name, Type::TEXT)])
+            .await?
+            .map(|row| row.get(0)))
+    }
+
+    /// A table that is dropped and made again leaves the publication, with no error.
+    pub async fn verify(&self, table: &UserTable, changes: &[RowChange]) -> Result<(), Fault> {
+        match self.is_published(table, changes).await? {
+            Some(true) => Ok(()),
+            _ => Err(self.fault(format_args!(
+                "{} has left the publication; its changes are missed until it is back",
+                table.name
+            ))),
+        }
     }
 
     /// Where the log ends, and by how many bytes the slot is behind that.

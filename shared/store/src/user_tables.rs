@@ -15,8 +15,10 @@ pub struct UserTable {
     /// With its schema, and quoted.
     pub name: String,
     pub columns: Vec<UserColumn>,
-    /// It has a foreign key, or another table has one to it.
-    pub is_linked: bool,
+    /// One row can depend on another, through a foreign key, a second unique index or a trigger.
+    pub is_order_sensitive: bool,
+    /// Other tables inherit from it, as a hypertable's chunks do.
+    pub has_heirs: bool,
 }
 
 #[derive(Deserialize)]
@@ -26,7 +28,9 @@ pub struct UserColumn {
     pub sql_type: String,
     /// Without its length, and under any domain: `int4`, `timestamptz`, `geometry`.
     pub base_type: String,
-    /// Of a geometry that has one.
+    pub base_oid: u32,
+    /// Of a geometry that has one, as in `Point`.
+    pub shape: Option<String>,
     pub srid: Option<i32>,
     /// It may not be null, and has no default.
     pub is_required: bool,
@@ -79,11 +83,27 @@ impl UserTable {
         let (table, others) =
             (&self.name, Vec::from_iter(columns.iter().copied().filter(|at| !key.contains(at))));
         let insert = format!("INSERT INTO {table} ({}) SELECT * FROM {rows}", names(columns));
+        let same_key = list(key, " AND ", &|at, it| format!("t.{} = r.c{at}", it.quoted));
         match operation {
-            RowOperation::Delete => format!(
-                "DELETE FROM {table} t USING {rows} WHERE {}",
-                list(key, " AND ", &|at, it| format!("t.{} = r.c{at}", it.quoted))
-            ),
+            RowOperation::Delete => format!("DELETE FROM {table} t USING {rows} WHERE {same_key}"),
+            // ON CONFLICT would refuse the partial row before it found the stored one.
+            RowOperation::Upsert
+                if (0..)
+                    .zip(&self.columns)
+                    .any(|(at, it)| it.is_required && !columns.contains(&at)) =>
+            {
+                let updates = list(&others, ", ", &|at, it| format!("{} = r.c{at}", it.quoted));
+                let matched = if others.is_empty() {
+                    "DO NOTHING".to_owned()
+                } else {
+                    format!("UPDATE SET {updates}")
+                };
+                let values = list(columns, ", ", &|at, _| format!("r.c{at}"));
+                format!(
+                    "MERGE INTO {table} t USING {rows} ON {same_key} WHEN MATCHED THEN {matched} WHEN NOT MATCHED THEN INSERT ({}) VALUES ({values})",
+                    names(columns)
+                )
+            }
             RowOperation::Upsert if !others.is_empty() => {
                 let updates =
                     list(&others, ", ", &|_, it| format!("{0} = excluded.{0}", it.quoted));

@@ -71,6 +71,13 @@ impl Config {
         })?;
         Ok(config)
     }
+
+    /// For settings that a program has written.
+    pub fn check_text(text: &str) -> Result<(), String> {
+        let config: Config =
+            toml::from_str(text).map_err(|error| without_values(error.message()))?;
+        config.validate().map_err(|Invalid { key, why }| format!("{key}: {why}"))
+    }
 }
 
 /// serde quotes a value of the wrong type and a URL that does not parse, and either may be a secret.
