@@ -86,10 +86,8 @@ pub(crate) fn execute(Arguments { file, connection }: Arguments) -> anyhow::Resu
     ]);
     let (kafka, routes) = (kafka(first, &mut notes)?, routes(&bridges, &mut notes)?);
     // With an id of its own, so that the ingress of each entry keeps its own session.
-    let client_id = format!(
-        "culvert-bridge-{}",
-        bridges[0].name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
-    );
+    let client_id =
+        format!("culvert-bridge-{}", bridges[0].name.replace(|c: char| !c.is_alphanumeric(), "-"));
     let config = toml::to_string(
         &json!({"mqtt": {"client_id": client_id}, "kafka": kafka, "routes": routes}),
     )?;

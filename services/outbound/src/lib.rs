@@ -7,14 +7,15 @@ mod template;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use culvert_model::{Fault, Reject, Rejected, Source};
+use culvert_model::{Fault, Reject, RejectCode, Rejected, Source};
 use culvert_runtime::config::Outbound;
+use culvert_runtime::mqtt::Publish;
 use culvert_runtime::telemetry::Health;
-use culvert_runtime::{Config, Service};
+use culvert_runtime::{Config, Service, clock};
 use culvert_store::{Batch, Database, Lsn, Slot, UserTable, WhenAbsent};
 use futures_util::TryStreamExt;
 
-use pgoutput::{Change, Decoder};
+use pgoutput::Decoder;
 use sender::Sender;
 use template::Template;
 
@@ -102,14 +103,20 @@ impl Relay<'_> {
             (last, messages) = (lsn, messages + 1);
             let Some(change) = decoder.read(&bytes)? else { continue };
             changes += 1;
-            let sent = match self.template.render(&change) {
+            match self.template.render(&change) {
                 Ok(publish) => self.sender.send(publish).await?,
-                Err(reject) => Err(reject),
-            };
-            rejects.extend(sent.err().map(|reject| self.set_aside(&change, reject)));
+                Err(reject) => {
+                    rejects.push(self.set_aside(template::whole(&change).as_bytes(), reject))
+                }
+            }
         }
         if changes > 0 {
-            self.sender.settle().await?;
+            for Publish { topic, payload, .. } in self.sender.settle().await? {
+                let reject =
+                    RejectCode::OverLimit.because("the message is larger than the broker takes");
+                let mqtt_topic = String::from_utf8_lossy(&topic).into_owned();
+                rejects.push(Rejected { mqtt_topic, ..self.set_aside(&payload, reject) });
+            }
             self.service.metrics.received.add(changes);
             self.service.metrics.written.add(changes - rejects.len());
         }
@@ -122,13 +129,12 @@ impl Relay<'_> {
         Ok(changes)
     }
 
-    fn set_aside(&self, change: &Change<'_>, reject: Reject) -> Rejected {
+    fn set_aside(&self, payload: &[u8], reject: Reject) -> Rejected {
         let source =
-            Source { ingress: self.service.name.as_ref().into(), received_at: change.committed_at };
+            Source { ingress: self.service.name.as_ref().into(), received_at: clock::stamp() };
         let rejected = Rejected {
-            part: change.id(),
             route: self.service.name.to_string(),
-            ..Rejected::new(source, template::whole(change).as_bytes(), reject)
+            ..Rejected::new(source, payload, reject)
         };
         self.service.metrics.note_reject(&rejected);
         rejected

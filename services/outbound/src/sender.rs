@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use culvert_model::{Fault, Reject, RejectCode};
+use culvert_model::Fault;
 use culvert_runtime::config::Broker;
 use culvert_runtime::mqtt::{Publish, Publisher};
 use culvert_runtime::telemetry::Health;
@@ -17,6 +17,7 @@ pub(crate) struct Sender<'a> {
     broker: &'a Broker,
     publisher: Option<Publisher>,
     unsent: VecDeque<Publish>,
+    too_large: Vec<Publish>,
     settled_at: Instant,
 }
 
@@ -27,27 +28,27 @@ impl<'a> Sender<'a> {
             broker,
             publisher: None,
             unsent: VecDeque::new(),
+            too_large: Vec::new(),
             settled_at: Instant::now(),
         }
     }
 
-    /// The outer error comes only when the process is stopping.
-    pub(crate) async fn send(&mut self, publish: Publish) -> Result<Result<(), Reject>, Fault> {
-        if self.publisher.is_none() {
-            self.persist(false).await?;
-        }
-        if self.publisher.as_ref().is_some_and(|publisher| !publisher.fits(&publish)) {
-            return Ok(Err(
-                RejectCode::OverLimit.because("the message is larger than the broker takes")
-            ));
-        }
+    /// It fails only when the process is stopping.
+    pub(crate) async fn send(&mut self, publish: Publish) -> Result<(), Fault> {
         self.unsent.push_back(publish);
-        self.persist(false).await.map(Ok)
+        self.persist(false).await
     }
 
-    /// Returns when the broker has acknowledged everything.
-    pub(crate) async fn settle(&mut self) -> Result<(), Fault> {
-        self.persist(true).await.map(|()| self.settled_at = Instant::now())
+    /// Returns when the broker has answered for everything, with what was too large for it.
+    pub(crate) async fn settle(&mut self) -> Result<Vec<Publish>, Fault> {
+        self.persist(true).await?;
+        self.settled_at = Instant::now();
+        self.collect_too_large();
+        Ok(std::mem::take(&mut self.too_large))
+    }
+
+    fn collect_too_large(&mut self) {
+        self.too_large.extend(self.publisher.iter_mut().flat_map(|it| it.too_large.drain(..)));
     }
 
     pub(crate) async fn rest(&mut self) {
@@ -63,6 +64,7 @@ impl<'a> Sender<'a> {
                 return Err(fault);
             }
             self.service.health.report(Health::WORK, &fault);
+            self.collect_too_large();
             let mut again =
                 self.publisher.take().map(Publisher::into_unacknowledged).unwrap_or_default();
             again.append(&mut self.unsent);

@@ -48,9 +48,9 @@ impl<'a> Template<'a> {
             "Run ALTER TABLE {} REPLICA IDENTITY FULL, for each partition too, or narrow `operations`",
             table.name
         );
-        if table.has_heirs {
+        if !table.is_publishable {
             return Err(
-                "other tables inherit from it, and their changes would be missed".to_owned()
+                "it is a view, or unlogged, or other tables inherit from it, so changes would be missed".to_owned()
             );
         }
         // PostgreSQL would refuse the user's own updates and deletes once they were published.

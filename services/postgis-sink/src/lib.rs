@@ -16,8 +16,7 @@ const ASSETS: usize = 3;
 
 pub fn run(service: &Service) -> Result<(), Fault> {
     let projector = service.config.projector()?;
-    let mut projection = Projection::open(service)?;
-    service.spawn(upkeep::run(service.config.clone()));
+    service.config.database_url()?;
     let cluster = Cluster::open(service)?;
     let inputs = [
         cluster.log(kafka::READINGS)?,
@@ -26,7 +25,8 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         cluster.table(kafka::ASSETS)?,
         cluster.table(kafka::ACTIONS)?,
     ];
-    projection.inputs = inputs.to_vec();
+    let projection = Projection::open(&cluster, &inputs)?;
+    service.spawn(upkeep::run(service.config.clone()));
     let sink = Sink {
         service,
         projection,

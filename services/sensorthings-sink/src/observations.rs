@@ -32,6 +32,7 @@ struct Held {
     id: Value,
     datastream: Value,
     result: Option<Measured>,
+    quality: Value,
     /// Kept as `resultTime`, so that the later of two messages wins on a replay too.
     received_at: Time,
 }
@@ -80,7 +81,8 @@ pub(crate) async fn reconcile(
                     .position(|it| it.datastream == datastream)
                     .map(|at| surplus.remove(at))
                 {
-                    Some(kept) if kept.result.as_ref() == Some(value) => {}
+                    Some(kept)
+                        if kept.result.as_ref() == Some(value) && kept.quality == quality => {}
                     Some(kept) => {
                         let update = json!({"result": value, "resultTime": received_at, "resultQuality": quality});
                         server.patch(&entity("Observations", &kept.id), &update).await?;
@@ -124,7 +126,9 @@ async fn read_back(
         let filter =
             format!("phenomenonTime ge {} and phenomenonTime le {}", run[0], run[run.len() - 1]);
         let path = format!("{}/Observations", entity("Datastreams", &datastream.id));
-        for mut found in server.list(&path, &filter, "id,phenomenonTime,resultTime,result").await? {
+        for mut found in
+            server.list(&path, &filter, "id,phenomenonTime,resultTime,result,resultQuality").await?
+        {
             let time = |name: &str| found[name].as_str()?.parse::<Time>().ok();
             let (Some(observed_at), received_at) =
                 (time("phenomenonTime"), time("resultTime").unwrap_or_default())
@@ -137,6 +141,7 @@ async fn read_back(
                 id,
                 datastream: datastream.id.clone(),
                 result,
+                quality: found["resultQuality"].take(),
                 received_at,
             });
         }

@@ -26,9 +26,9 @@ pub fn run(service: &Service) -> Result<(), Fault> {
             "Add a [tables.NAME] section",
         ));
     }
-    let (mut projection, cluster) = (Projection::open(service)?, Cluster::open(service)?);
+    let cluster = Cluster::open(service)?;
     let inputs = [cluster.single_log(kafka::TABLES)?];
-    projection.inputs = inputs.to_vec();
+    let projection = Projection::open(&cluster, &inputs)?;
     let (mappings, schedule, rejects) = Default::default();
     consumer::run(&cluster, &inputs, Sink { service, projection, mappings, schedule, rejects })
 }

@@ -182,9 +182,10 @@ impl<'a> Mapping<'a> {
         let (message, base_type) = (parts.message, column.base_type.as_str());
         Ok(Some(match origin {
             Origin::Path(path) => {
-                return Ok(parts
+                return parts
                     .find(path, &self.settings.filter)?
-                    .map(|json| fitted(json, base_type)));
+                    .map(|json| fitted(json, base_type))
+                    .transpose();
             }
             Origin::Topic => quoted(message.topic).into(),
             Origin::ReceivedAt => format!(r#""{}""#, message.received_at).into(),
@@ -234,24 +235,29 @@ impl<'a> Mapping<'a> {
     }
 }
 
-/// PostgreSQL takes neither `21.0` nor `1e3` for an integer, nor seconds since 1970 for a time.
-fn fitted<'m>(json: Cow<'m, str>, base_type: &str) -> Cow<'m, str> {
+/// PostgreSQL takes neither `21.0` nor `1e3` for an integer, nor seconds since 1970 for a time. It
+/// would also guess whether a date begins with its day or its month.
+fn fitted<'m>(json: Cow<'m, str>, base_type: &str) -> Result<Cow<'m, str>, Reject> {
     const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
     let bare = json.trim_matches('"');
+    let is_iso = || {
+        bare.split_once('-').is_some_and(|(year, _)| year.len() == 4 && year.parse::<u16>().is_ok())
+    };
     let fitted = match base_type {
         "int2" | "int4" | "int8" if bare.contains(['.', 'e', 'E']) => {
             let whole =
                 bare.parse::<f64>().ok().filter(|it| it.fract() == 0.0 && it.abs() < EXACT_UP_TO);
             whole.map(|number| number.to_string())
         }
-        "timestamptz" | "timestamp" if bare.parse::<f64>().is_ok() => {
-            parse_time(bare, None, &TimeZone::UTC, LATEST_TIME)
-                .ok()
-                .map(|time| format!(r#""{time}""#))
+        "timestamptz" | "timestamp" | "date"
+            if bare.starts_with(|c: char| c.is_ascii_digit()) && !is_iso() =>
+        {
+            let time = parse_time(bare, None, &TimeZone::UTC, LATEST_TIME);
+            Some(format!(r#""{}""#, time.map_err(|why| RejectCode::Malformed.because(why))?))
         }
         _ => None,
     };
-    fitted.map_or(json, Cow::Owned)
+    Ok(fitted.map_or(json, Cow::Owned))
 }
 
 fn check_type(column: &UserColumn, origin: &Origin) -> Result<(), String> {

@@ -49,7 +49,7 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         let token = running.token();
         let thread = std::thread::Builder::new().name(service.name.to_string());
         let body = move || {
-            let _span = tracing::error_span!("service", name = &*service.name).entered();
+            let _span = tracing::error_span!("run", service = &*service.name).entered();
             service.supervise(|| entry(&service));
             service.tracer.inspect(|tracer| tracer.flush());
             drop(token);

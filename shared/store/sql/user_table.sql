@@ -4,7 +4,8 @@ SELECT json_build_object(
     -- A foreign key, from either side, has triggers too.
     'is_order_sensitive', c.relhastriggers OR EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND conrelid = c.oid)
         OR (SELECT count(*) FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) > 1,
-    'has_heirs', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
+    'is_publishable', c.relpersistence = 'p'
+        AND (c.relkind = 'p' OR c.relkind = 'r' AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)),
     'columns', json_agg(json_build_object(
         'name', a.attname, 'quoted', quote_ident(a.attname), 'sql_type', format_type(a.atttypid, a.atttypmod),
         'base_type', base.typname, 'base_oid', base.oid::bigint,

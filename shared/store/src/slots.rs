@@ -79,7 +79,12 @@ impl Slot<'_> {
             .or_wait_for(format_args!("publication {name}"))?;
         if !exists {
             self.ask("SELECT FROM pg_create_logical_replication_slot($1, 'pgoutput')", &[]).await?;
-            tracing::info!("created slot {name}; changes are published from now on");
+            match is_right {
+                None => tracing::info!("created slot {name}; changes are published from now on"),
+                Some(_) => tracing::warn!(
+                    "slot {name} was gone and is made again; changes since then are not published"
+                ),
+            }
         }
         Ok(())
     }

@@ -17,8 +17,8 @@ pub struct UserTable {
     pub columns: Vec<UserColumn>,
     /// One row can depend on another, through a foreign key, a second unique index or a trigger.
     pub is_order_sensitive: bool,
-    /// Other tables inherit from it, as a hypertable's chunks do.
-    pub has_heirs: bool,
+    /// It is no view, is logged, and has no heirs such as a hypertable's chunks.
+    pub is_publishable: bool,
 }
 
 #[derive(Deserialize)]

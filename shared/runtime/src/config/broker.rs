@@ -55,7 +55,11 @@ impl Broker {
                     .to_owned(),
             );
         }
-        Ok(())
+        if self.key_file.is_some() && self.cert_file.is_none() {
+            Err(super::KEY_ALONE.to_owned())
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -120,6 +120,8 @@ impl Kafka {
             return refuse("replicas", "there must be at least one replica");
         } else if self.tls == Some(false) && self.has_tls_files() {
             return refuse("tls", "it is off, though a TLS file is given");
+        } else if self.key_file.is_some() && self.cert_file.is_none() {
+            return refuse("key_file", super::KEY_ALONE);
         } else if self.username.is_some() != self.password.is_some() {
             return refuse("username", "SASL needs both kafka.username and kafka.password");
         } else if !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*self.mechanism()) {
@@ -130,7 +132,16 @@ impl Kafka {
                 let why = "cannot be set, since delivery or security may rest on it. These can";
                 return refuse(
                     "properties",
-                    &format!("{name} {why}: {}", HARMLESS.join(" ").replace(". ", ".* ")),
+                    &format!(
+                        "{name} {why}: {}",
+                        HARMLESS
+                            .map(|it| if it.ends_with('.') {
+                                format!("{it}*")
+                            } else {
+                                it.to_owned()
+                            })
+                            .join(" ")
+                    ),
                 );
             }
             if let Err(KafkaError::ClientConfig(_, why, ..)) =

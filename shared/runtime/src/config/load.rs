@@ -82,8 +82,9 @@ impl Config {
 
 /// serde quotes a value of the wrong type and a URL that does not parse, and either may be a secret.
 pub fn without_values(message: &str) -> String {
-    let quoted =
-        Regex::new(r#"(invalid type: [a-z ]+?) (?:"(?:[^"\\]|\\.)*"|`[^`]*`)|"[^"]*://[^"]*""#);
+    let quoted = Regex::new(
+        r#"(invalid type: [a-z ]+?|relative URL[a-zA-Z -]*|port number|IPv. address|domain \w+|empty host):? (?:"(?:[^"\\]|\\.)*"|`[^`]*`)|"[^"]*://[^"]*""#,
+    );
     quoted.expect("the pattern is valid").replace_all(message, "$1").into_owned()
 }
 

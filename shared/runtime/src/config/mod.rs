@@ -33,6 +33,8 @@ pub use spool::{Edge, Overflow, Spool};
 pub use tables::{Geometry, Origin, Outbound, Table};
 pub use telemetry::{Http, Log, LogFormat, Traces};
 pub(crate) use validate::topic_name;
+
+const KEY_ALONE: &str = "key_file is given without cert_file";
 pub use web_server::WebServer;
 
 #[derive(Deserialize)]

@@ -6,7 +6,8 @@ use culvert_decode::{Epsg, Path, Route};
 use culvert_model::{Filter, RowChange, RowOperation};
 use serde::Deserialize;
 
-use super::Config;
+use super::{Broker, Config};
+use crate::mqtt::Address;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -116,9 +117,12 @@ impl Outbound {
 
     pub(super) fn validate(&self, name: &str, config: &Config) -> Result<(), String> {
         let missing = || format!("there is no section [brokers.{}]", self.broker_name());
-        let url = &config.broker(&self.broker_name()).ok_or_else(missing)?.url;
+        let broker = config.broker(&self.broker_name()).ok_or_else(missing)?;
+        broker.validate()?;
+        let server =
+            |broker: &Broker| Address::parse(&broker.url).map(|address| address.to_string());
         let reads_it = |route: &&Route| {
-            config.broker(&route.broker).is_some_and(|it| it.url == *url)
+            config.broker(&route.broker).is_some_and(|it| server(it) == server(broker))
                 && route.filter.overlaps(&self.topic)
         };
         let slot = config.slot_name(name);

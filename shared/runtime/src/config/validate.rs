@@ -27,6 +27,25 @@ impl Config {
         self.kafka.validate().map_err(|(key, why)| Invalid { key: format!("kafka.{key}"), why })?;
         at("schema_registry.url", self.schema_registry.validate())?;
         at("sensorthings.url", self.sensorthings.validate())?;
+        let is_http = |url: &url::Url| ["http", "https"].contains(&url.scheme());
+        at(
+            "traces.url",
+            require(
+                self.traces.url.as_ref().is_none_or(is_http),
+                "it must begin http:// or https://; OTLP over HTTP is usually on port 4318",
+            ),
+        )?;
+        let is_url =
+            self.database.url.as_ref().is_none_or(|url| {
+                url.starts_with("postgres://") || url.starts_with("postgresql://")
+            });
+        at(
+            "database.url",
+            require(
+                is_url || self.database.password.is_none(),
+                "write it as postgresql://USER@HOST/DATABASE",
+            ),
+        )?;
         at(
             "traces.sample",
             require((0.0..=1.0).contains(&self.traces.sample), "it is from 0 to 1"),

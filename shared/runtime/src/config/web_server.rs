@@ -62,6 +62,9 @@ impl WebServer {
 
     pub(super) fn validate(&self) -> Result<(), String> {
         match self.url.as_ref().map(Url::scheme) {
+            _ if self.key_file.is_some() && self.cert_file.is_none() => {
+                Err(super::KEY_ALONE.to_owned())
+            }
             None | Some("https") => Ok(()),
             Some("http") if self.ca_file.is_none() && self.cert_file.is_none() => Ok(()),
             Some("http") => {

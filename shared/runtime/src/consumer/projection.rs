@@ -7,11 +7,11 @@ use culvert_store::{Batch, Database, LogPartition, Move, WhenAbsent};
 
 use super::{Offsets, Partition};
 use crate::Service;
-use crate::kafka::{Confirmation, Topic};
+use crate::kafka::{Cluster, Confirmation, Topic};
 
 pub struct Projection<'a> {
     service: &'a Service,
-    pub inputs: Vec<Topic>,
+    inputs: &'a [Topic],
     database: Option<Arc<Database>>,
     when_absent: WhenAbsent,
     /// What the database holds, once the write in flight has committed.
@@ -19,11 +19,12 @@ pub struct Projection<'a> {
 }
 
 impl<'a> Projection<'a> {
-    /// Waits for the database.
-    pub fn open(service: &'a Service) -> Result<Projection<'a>, Fault> {
-        let (inputs, database, stored) = Default::default();
+    /// Waits for the database, with its lag on show meanwhile.
+    pub fn open(cluster: &'a Cluster, inputs: &'a [Topic]) -> Result<Projection<'a>, Fault> {
+        let (service, stored) = (&cluster.service, Offsets::new());
+        cluster.inputs.get_or_init(|| inputs.to_vec());
         let mut projection =
-            Projection { service, inputs, database, when_absent: WhenAbsent::Create, stored };
+            Projection { service, inputs, database: None, when_absent: WhenAbsent::Create, stored };
         service.keep_trying(|| projection.database()).map(|_| projection)
     }
 

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
 use bytes::Bytes;
@@ -8,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
-use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+use tokio_util::io::{CopyToBytes, InspectReader, SinkWriter, StreamReader};
 use url::{Position, Url};
 
 use crate::config::Broker;
@@ -59,9 +61,14 @@ impl Address {
         self.is_tls || self.websocket.is_some()
     }
 
-    pub(super) async fn connect(&self, broker: &Broker) -> Result<Box<dyn Stream>, Fault> {
+    pub(super) async fn connect(
+        &self,
+        broker: &Broker,
+        has_heard: Arc<AtomicBool>,
+    ) -> Result<Box<dyn Stream>, Fault> {
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await.or_wait_for(self)?;
         socket.set_nodelay(true).or_wait_for(self)?;
+        let socket = InspectReader::new(socket, move |_| has_heard.store(true, Relaxed));
         let stream: Box<dyn Stream> = if self.is_tls {
             let tls = broker.tls_files().connector()?.build().or_wait_for(self)?;
             // OpenSSL would otherwise make two system calls for every message.

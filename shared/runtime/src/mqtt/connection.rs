@@ -1,3 +1,5 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -28,6 +30,8 @@ pub struct Connection {
     pub(super) accepted: Accepted,
     stream: Box<dyn Stream>,
     version: MqttVersion,
+    /// Set by every byte, also of a WebSocket frame that is not whole yet.
+    has_heard: Arc<AtomicBool>,
     inbox: BytesMut,
     outbox: BytesMut,
 }
@@ -65,9 +69,12 @@ impl Connection {
     async fn dial(broker: &Broker, version: MqttVersion) -> Result<Connection, Fault> {
         let address =
             Address::parse(&broker.url).map_err(|cause| Fault::fatal(cause, "Correct it"))?;
-        let stream = timeout(TIMEOUT, address.connect(broker)).await.or_wait_for(&address)??;
+        let has_heard = Arc::<AtomicBool>::default();
+        let stream = timeout(TIMEOUT, address.connect(broker, has_heard.clone()))
+            .await
+            .or_wait_for(&address)??;
         let (accepted, inbox, outbox) = Default::default();
-        Ok(Connection { address, accepted, stream, version, inbox, outbox })
+        Ok(Connection { address, accepted, stream, version, has_heard, inbox, outbox })
     }
 
     async fn greet(
@@ -84,7 +91,8 @@ impl Connection {
             password,
             is_persistent: session == Session::Persistent,
         })?;
-        self.flush().await?;
+        // A broker that refuses a certificate hangs up, and says why only in what is left to read.
+        _ = self.flush().await;
         match timeout(TIMEOUT, self.receive()).await.or_wait_for(&self.address)?? {
             Incoming::Connected(accepted) => Ok(Connection { accepted, ..self }),
             _ => Err(self.fault("it did not answer CONNECT with CONNACK")),
@@ -111,6 +119,11 @@ impl Connection {
 
     pub(super) fn fault(&self, cause: impl std::fmt::Display) -> Fault {
         Fault::waiting_for(&self.address, cause)
+    }
+
+    /// Whether anything has come since this was last asked.
+    pub(super) fn has_heard(&self) -> bool {
+        self.has_heard.swap(false, Relaxed)
     }
 
     pub fn ping_interval(&self) -> Duration {

@@ -123,8 +123,7 @@ impl Forwarder<'_> {
                         tracing::info!("{} has nothing more for this replica", link.address);
                         return self.drain(link).await;
                     }
-                    if !has_room {
-                        heard_at = Instant::now();
+                    if link.has_heard() || !has_room { heard_at = Instant::now();
                     } else if heard_at.elapsed() > 3 * link.ping_interval() {
                         return Err(link.fault("it stopped answering"));
                     }
@@ -138,7 +137,6 @@ impl Forwarder<'_> {
                 }
                 bytes = link.fill(), if has_room => {
                     let is_drained = bytes? < SURELY_DRAINED_BYTES;
-                    heard_at = Instant::now();
                     since_rest += self.take_packets(&mut link)?;
                     if is_drained {
                         // An async sleep would still wake for every packet.

@@ -19,16 +19,17 @@ pub struct Publisher {
     link: Connection,
     last_id: u16,
     unacknowledged: VecDeque<Publish>,
+    /// What the broker will never take. Closing fails unless these have been taken away.
+    pub too_large: Vec<Publish>,
 }
 
 impl Publisher {
     pub async fn connect(broker: &Broker) -> Result<Publisher, Fault> {
         let link = Connection::visit(broker).await?;
-        Ok(Publisher { link, last_id: 0, unacknowledged: VecDeque::new() })
+        Ok(Publisher { link, last_id: 0, unacknowledged: VecDeque::new(), too_large: Vec::new() })
     }
 
-    /// Whether the broker has not said that it is too large.
-    pub fn fits(&self, Publish { topic, payload, .. }: &Publish) -> bool {
+    fn fits(&self, Publish { topic, payload, .. }: &Publish) -> bool {
         const HEADER_BYTES: usize = 10;
         let limit = self.link.accepted.max_packet_bytes.unwrap_or(1 << 28) as usize;
         topic.len() <= u16::MAX.into() && HEADER_BYTES + topic.len() + payload.len() <= limit
@@ -40,6 +41,10 @@ impl Publisher {
     }
 
     pub async fn send(&mut self, publish: Publish) -> Result<(), Fault> {
+        if !self.fits(&publish) {
+            self.too_large.push(publish);
+            return Ok(());
+        }
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         let publish = Publish { id: self.last_id, ..publish };
         self.unacknowledged.push_back(publish.clone());
@@ -69,6 +74,9 @@ impl Publisher {
 
     pub async fn close(mut self) -> Result<(), Fault> {
         self.settle().await?;
+        if !self.too_large.is_empty() {
+            return Err(self.link.fault("a message is larger than it takes"));
+        }
         _ = self.link.close().await;
         Ok(())
     }
@@ -85,10 +93,12 @@ impl Publisher {
                 .await
                 .or_wait_for(&self.link.address.to_string())??;
             while let Some(packet) = self.link.buffered()? {
-                if let Incoming::Ack(id) = packet
+                if let Incoming::Ack(id) | Incoming::TooLarge(id) = packet
                     && let Some(place) = self.unacknowledged.iter().position(|sent| sent.id == id)
                 {
-                    self.unacknowledged.remove(place);
+                    let answered = self.unacknowledged.remove(place);
+                    self.too_large
+                        .extend(answered.filter(|_| matches!(packet, Incoming::TooLarge(_))));
                 }
             }
         }

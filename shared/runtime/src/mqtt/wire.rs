@@ -1,6 +1,6 @@
 //! The few packets that Culvert uses, in either protocol version.
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use rumqttc::mqttbytes::{self as bytes3, v4 as v3};
 use rumqttc::v5::mqttbytes::{self as bytes5, v5};
 
@@ -25,6 +25,8 @@ pub enum Incoming {
     Connected(Accepted),
     Publish(Publish),
     Ack(u16),
+    /// In place of an acknowledgement.
+    TooLarge(u16),
     /// For each filter, the QoS that was granted or why none was.
     Subscribed(Vec<Result<u8, String>>),
     Unsubscribed,
@@ -61,6 +63,11 @@ pub(super) fn read(version: MqttVersion, bytes: &mut BytesMut) -> Result<Option<
         },
         // How a broker that knows only 3.1.1 refuses version 5.
         MqttVersion::V5 if bytes.starts_with(&[0x20, 2]) => Err(ONLY_V3.to_owned()),
+        // Mosquitto's answer to a message over its limit, with a code that PUBACK does not have.
+        MqttVersion::V5 if let [0x40, 3, high, low, 0x95, ..] = bytes[..] => {
+            bytes.advance(5);
+            Ok(Some(Incoming::TooLarge(u16::from_be_bytes([high, low]))))
+        }
         MqttVersion::V5 => match v5::Packet::read(bytes, None) {
             Err(bytes5::Error::InsufficientBytes(_)) => Ok(None),
             packet => from_v5(packet.map_err(|error| error.to_string())?).map(Some),

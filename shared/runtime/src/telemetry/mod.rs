@@ -29,7 +29,7 @@ use crate::config::LogFormat;
 /// Logs to standard error, at the level that `RUST_LOG` gives.
 pub fn start_logging(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("info,tokio_postgres=warn"));
+        .unwrap_or_else(|_| EnvFilter::new("info,opentelemetry=warn,tokio_postgres=warn"));
     // It would trace each WebSocket frame, and so the one with the password.
     let no_frames = "tungstenite=warn".parse().expect("the directive is valid");
     let logger = tracing_subscriber::fmt()
