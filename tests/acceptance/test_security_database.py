@@ -113,6 +113,15 @@ def test_each_mode_against_each_certificate(postgres: Postgres) -> None:
     postgres.assert_like_libpq([it for it in urls if it != stricter])
 
 
+def test_the_systems_roots_vouch_only_for_a_name(
+    postgres: Postgres, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("SSL_CERT_FILE", postgres.authority.file)
+    for options in ["sslmode=verify-ca", "sslmode=require&sslrootcert=system"]:
+        assert postgres.connects(postgres.url("either@", options))
+        assert not postgres.connects(postgres.url("either@", options, "localhost"))
+
+
 def test_scram_with_an_odd_password(postgres: Postgres) -> None:
     assert postgres.connects(postgres.url(userinfo()))
     assert postgres.connects(postgres.url(userinfo(), "channel_binding=require"))

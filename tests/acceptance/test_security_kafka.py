@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka.admin import (
+    AclBinding,
     AdminClient,
     ScramCredentialInfo,
     ScramMechanism,
@@ -41,6 +42,12 @@ LISTENERS = {
     "LOGIN": "SASL_SSL",
     "BARE": "SASL_PLAINTEXT",
 }
+# What docs/security.md says that Culvert's user needs, on names that begin with its prefix.
+GRANTS = {
+    "TOPIC": ["READ", "WRITE", "CREATE", "DESCRIBE_CONFIGS"],
+    "GROUP": ["READ"],
+    "TRANSACTIONAL_ID": ["WRITE"],
+}
 
 
 class Kafka:
@@ -56,6 +63,14 @@ class Kafka:
             hashing = ScramCredentialInfo(mechanism, 4096)
             user = UserScramCredentialUpsertion(USER, hashing, PASSWORD.encode())
             admin.alter_user_scram_credentials([user])[USER].result(120)
+        names, holder = (f"{site.name}.", "PREFIXED"), (f"User:{USER}", "*")
+        grants = [
+            AclBinding(kind, *names, *holder, operation, "ALLOW")
+            for kind, operations in GRANTS.items()
+            for operation in operations
+        ]
+        for granted in admin.create_acls(grants).values():
+            granted.result(120)
         scram = self.at("LOGIN") | login("KAFKA")
         eventually(lambda: checked(site, "kafka", scram)[0], "Kafka to know its user")
 
@@ -69,6 +84,8 @@ class Kafka:
         return [
             f"listeners={','.join(addresses)}",
             f"listener.security.protocol.map={','.join(protocols)}",
+            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users=User:ANONYMOUS",
             "ssl.keystore.type=PEM",
             f"ssl.keystore.location={self.authority.issue('kafka').combined()}",
             "ssl.truststore.type=PEM",
@@ -123,6 +140,7 @@ def test_refusals(kafka: Kafka) -> None:
     untrusted = {"KAFKA__CA_FILE": kafka.stranger.file}
     system_roots = {"KAFKA__CA_FILE": ""} | login("KAFKA")
     impostor = kafka.stranger.issue(USER).settings("KAFKA")
+    foreign = {"KAFKA__PREFIX": "another"}
     cases = [
         (wrong | {"KAFKA__SASL_MECHANISM": it}, "Authentication failed")
         for it in MECHANISMS
@@ -132,8 +150,10 @@ def test_refusals(kafka: Kafka) -> None:
         (kafka.at("TLS", "localhost"), "certificate verify failed"),
         (kafka.at("MUTUAL"), "SSL alert"),
         (kafka.at("MUTUAL") | impostor, "SSL alert"),
+        (kafka.at("LOGIN") | login("KAFKA") | foreign, "authorization failed"),
     ]
     started = [(start_apart(kafka.site, "normaliser", it), why) for it, why in cases]
+    assert "Authentication failed" in checked(kafka.site, "kafka", wrong)[1]
     for service, why in started:
         assert_refused(service, why)
 
@@ -151,7 +171,9 @@ def test_a_reading_crosses_scram_over_tls(kafka: Kafka, tmp_path: Path) -> None:
     assert_discreet(pipeline)
     status = kafka.site.culvert("status", **settings)
     assert_no_secret(status.stdout + status.stderr)
-    pipeline.crash()
+    # Stopping commits the services' state, in a transaction.
+    pipeline.stop()
+    assert "authorization failed" not in pipeline.log.read_text().lower()
 
 
 @pytest.mark.parametrize("key", ['"ssl.curves.list"', "ssl.curves.list"])
