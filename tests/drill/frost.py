@@ -24,6 +24,7 @@ ID = "@iot.id"
 PATH = re.compile(r"/v1\.1/(\w+)(?:\((\d+)\))?(?:/(\w+))?")
 COLLECTION_OF_LINK = {
     "Things": "Things",
+    "Locations": "Locations",
     "Thing": "Things",
     "Sensor": "Sensors",
     "ObservedProperty": "ObservedProperties",
@@ -38,16 +39,6 @@ class Refusal(Exception):
         self.status = status
 
 
-def _condition(clause: str) -> Callable[[Entity], bool]:
-    if equal := re.fullmatch(r"properties/(\w+) eq '(.*)'", clause):
-        return lambda it: it.get("properties", {}).get(equal[1]) == equal[2]
-    if bound := re.fullmatch(r"phenomenonTime (ge|le) (\S+)", clause):
-        limit = datetime.fromisoformat(bound[2])
-        holds = limit.__le__ if bound[1] == "ge" else limit.__ge__
-        return lambda it: holds(datetime.fromisoformat(it["phenomenonTime"]))
-    raise Refusal(400, f"the fake has no such filter: {clause}")
-
-
 class FakeFrost:
     def __init__(self, page_size: int = 100) -> None:
         self.port = free_port()
@@ -56,6 +47,8 @@ class FakeFrost:
         """The header that every request must have."""
         self.refuses: Callable[[Entity], bool] = lambda _: False
         """Picks the observations that fail inside a 201."""
+        self.on_request: Callable[[str, str], object] = lambda method, target: None
+        """Called before a request is carried out. It may block, or raise `Refusal`."""
         self._page_size = page_size
         self._lock = Lock()
         self._ids = count(1)
@@ -84,6 +77,7 @@ class FakeFrost:
 
     def answer(self, method: str, target: str, body: Any) -> tuple[int, Any]:
         """The status, and a body or else the link to what was created."""
+        self.on_request(method, target)
         address = urlsplit(target)
         path = PATH.fullmatch(address.path)
         if not path:
@@ -117,7 +111,7 @@ class FakeFrost:
             links = entity[name] if isinstance(entity[name], list) else [entity[name]]
             for link in links:
                 if link[ID] not in self._entities[COLLECTION_OF_LINK[name]]:
-                    raise Refusal(400, f"No such entity '{name}' with id {link[ID]}")
+                    raise Refusal(400, f"No such entity '{name}' with id [{link[ID]}]")
         entity[ID] = number = next(self._ids)
         self._entities[collection][number] = entity
         if collection == "Observations":
@@ -145,7 +139,9 @@ class FakeFrost:
         return {
             number: it
             for number, it in self._entities[related].items()
-            if link in it.values() or [link] in it.values()
+            if link in it.values()
+            or [link] in it.values()
+            or {ID: number} in to.get(related, [])
         }
 
     def _delete(self, collection: str, entity: Entity) -> None:
@@ -157,12 +153,29 @@ class FakeFrost:
             for it in list(self._related(collection, entity, dependents).values()):
                 self._delete(dependents, it)
 
+    def _condition(self, clause: str) -> Callable[[Entity], bool]:
+        if equal := re.fullmatch(r"properties/(\w+) eq '(.*)'", clause):
+            return lambda it: it.get("properties", {}).get(equal[1]) == equal[2]
+        if named := re.fullmatch(r"startswith\((Datastream/)?name,'(.*)'\)", clause):
+            datastreams = self._entities["Datastreams"]
+
+            def is_named(it: Entity) -> bool:
+                owner = datastreams[it["Datastream"][ID]] if named[1] else it
+                return str(owner["name"]).startswith(named[2])
+
+            return is_named
+        if bound := re.fullmatch(r"phenomenonTime (ge|le) (\S+)", clause):
+            limit = datetime.fromisoformat(bound[2])
+            holds = limit.__le__ if bound[1] == "ge" else limit.__ge__
+            return lambda it: holds(datetime.fromisoformat(it["phenomenonTime"]))
+        raise Refusal(400, f"The fake has no such filter: {clause}")
+
     def _page(
         self, entities: dict[int, Entity], path: str, query: dict[str, str]
     ) -> Entity:
         found = list(entities.values())
         for clause in filter(None, query.get("$filter", "").split(" and ")):
-            found = list(filter(_condition(clause), found))
+            found = list(filter(self._condition(clause), found))
         start = int(query.get("$skip", 0))
         end = start + min(int(query.get("$top", 100)), self._page_size)
         page: Entity = {"value": found[start:end]}
