@@ -403,6 +403,10 @@ def test_rows_that_fail_inside_a_201_become_rejects(fake_city, fake):
     held = [("A", "good", 0, 1), ("A", "bad", 1, 14)]
     city.expect(*held)
     assert "told to refuse" in city.site.culvert("rejects", "list").stdout
+    decoded = city.site.culvert(
+        "replay", "--decode", "--json", "--sensor", f"{city.tag}A"
+    )
+    assert not any(json.loads(decoded.stdout)["changed"].values())
     fake.refuses = lambda _: False
     assert city.replay() == 1
     city.expect(*held, ("A", "bad", 0, 13))
@@ -461,3 +465,5 @@ def test_check_and_the_sink_log_in(fake_city, fake):
     assert status == 0 and "things: 1" in output
     status, output = check("mistyped")
     assert status == 1 and "401" in output and "mistyped" not in output
+    fake.authorization = "Bearer t0ken"
+    city.site.culvert("check", SENSORTHINGS__URL=fake.url, SENSORTHINGS__TOKEN="t0ken")
