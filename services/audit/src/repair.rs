@@ -139,7 +139,10 @@ impl Logs<'_> {
         let (mut writer, mut ledger) = (Writer::new(self, is_dry_run)?, Ledger::new(self)?);
         let (mut is_set_aside, sensor_id) = (HashMap::default(), self.scope.sensor_id.as_ref());
         self.each(&self.in_scope(&self.rejects)?, |rejected: Rejected, _| {
-            *is_set_aside.entry(rejected.source).or_insert(true) &= !rejected.resolved;
+            // One with a part is a later stage's, and decoding cannot mend it.
+            if rejected.part.is_empty() {
+                *is_set_aside.entry(rejected.source).or_insert(true) &= !rejected.resolved;
+            }
             Ok(())
         })?;
         // A wrong mapping may have put a sensor's message under another id, or the reverse.

@@ -137,7 +137,7 @@ pub(crate) async fn streamed(
     head: String,
     parts: impl Stream<Item = Result<String, Fault>> + Send + 'static,
 ) -> Result<Body, Fault> {
-    let mut parts = Box::pin(parts);
+    let mut parts = Box::pin(parts.fuse());
     let first = head + &parts.try_next().await?.unwrap_or_default();
     let rest = parts.ready_chunks(256).map(move |chunk| {
         let _in_use = &reader;

@@ -112,7 +112,11 @@ impl Server {
 }
 
 async fn answer(request: RequestBuilder) -> Result<Response, Fault> {
-    let response = request.send().await.map_err(reqwest::Error::without_url).or_wait_for(NAME)?;
+    let (http, request) = request.build_split();
+    let request = request.map_err(reqwest::Error::without_url).or_wait_for(NAME)?;
+    let asked = format!("{} {}", request.method(), request.url().path());
+    let response =
+        http.execute(request).await.map_err(reqwest::Error::without_url).or_wait_for(NAME)?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
@@ -120,6 +124,10 @@ async fn answer(request: RequestBuilder) -> Result<Response, Fault> {
     let why = response.json::<Value>().await.unwrap_or_default();
     Err(Fault::waiting_for(
         NAME,
-        format_args!("it answered {status} {:.200}", why["message"].as_str().unwrap_or_default()),
+        format!(
+            "it answered {status} to {asked} {:.200}",
+            why["message"].as_str().unwrap_or_default()
+        )
+        .trim_end(),
     ))
 }

@@ -111,7 +111,7 @@ impl Settings {
             }
             Some("require") => ((SslMode::Require, None), roots.is_some(), false),
             // Anyone can get a certificate from a public authority, so its name must be checked.
-            Some("verify-ca") => ((SslMode::Require, None), true, roots.is_none() || trusts_system),
+            Some("verify-ca") => ((SslMode::Require, None), true, roots.is_none()),
             Some("verify-full") => ((SslMode::Require, None), true, true),
             Some(other) => return Err(invalid(&format_args!("unknown sslmode {other:?}"))),
         };
@@ -119,7 +119,7 @@ impl Settings {
             [&roots, &certificate, &key].map(|file| file.as_deref().map(Path::new));
         let mut tls = Files { ca: ca.filter(|_| !trusts_system), certificate, key }.connector()?;
         tls.danger_accept_invalid_certs(!checks_chain)
-            .danger_accept_invalid_hostnames(!checks_name);
+            .danger_accept_invalid_hostnames(!(checks_name || trusts_system));
         Ok(Settings {
             config,
             tls: MakeTlsConnector::new(tls.build().or_wait_for(DATABASE)?),

@@ -7,7 +7,7 @@ use rdkafka::error::KafkaError;
 use serde::Deserialize;
 
 /// The beginnings of librdkafka's properties that cannot lose, repeat, reorder or expose a record.
-const HARMLESS: [&str; 20] = [
+const HARMLESS: [&str; 19] = [
     "batch.num.messages",
     "broker.address.",
     "client.dns.lookup",
@@ -15,7 +15,6 @@ const HARMLESS: [&str; 20] = [
     "client.rack",
     "compression.",
     "connections.max.idle.ms",
-    "debug",
     "fetch.",
     "linger.ms",
     "max.partition.fetch.bytes",

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use culvert_model::{Fault, OrWait};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use schema_registry_converter::async_impl::schema_registry::get_all_subjects;
@@ -15,8 +13,7 @@ pub fn kafka(config: &Config) -> Result<String, Fault> {
         .create_with_context(Complaints::default())
         .or_wait_for(&what)?;
     let metadata = probe.fetch_metadata(None, TIMEOUT).map_err(|error| {
-        while probe.poll(Duration::ZERO).is_some() {}
-        Fault::waiting_for(what, probe.context().last().unwrap_or(error.to_string()))
+        Fault::waiting_for(what, Complaints::last_of(&probe).unwrap_or(error.to_string()))
     })?;
     let own =
         metadata.topics().iter().filter(|topic| super::is_own_topic(&config.kafka, topic.name()));

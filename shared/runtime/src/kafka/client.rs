@@ -1,9 +1,9 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::Service;
@@ -52,11 +52,20 @@ pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
 
 /// Keeps librdkafka's last complaint, which names the cause that a timeout hides.
 #[derive(Default)]
-pub(crate) struct Complaints(Mutex<Option<String>>);
+pub(crate) struct Complaints(Mutex<Option<Complaint>>);
+
+struct Complaint {
+    reason: String,
+    /// A refusal says more than the failure to reach another of the broker's addresses.
+    stands_until: Instant,
+}
 
 impl Complaints {
-    pub(super) fn last(&self) -> Option<String> {
-        self.0.lock().clone()
+    /// For a client that reads no records, whose complaints only this collects.
+    pub(super) fn last_of(client: &BaseConsumer<Complaints>) -> Option<String> {
+        // With no time at all, a poll ends at the first log line.
+        while client.poll(Duration::from_millis(2)).is_some() {}
+        client.context().0.lock().as_ref().map(|complaint| complaint.reason.clone())
     }
 }
 
@@ -67,9 +76,17 @@ impl ClientContext for Complaints {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {error}: {reason}");
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            let reason = reason.split(" (after ").next().unwrap_or(reason);
-            *self.0.lock() = Some(reason.to_owned());
+        let (code, now, mut last) = (error.rdkafka_error_code(), Instant::now(), self.0.lock());
+        let is_refusal = matches!(code, Some(Code::Authentication | Code::SSL));
+        if is_refusal
+            || (code != Some(Code::AllBrokersDown)
+                && last.as_ref().is_none_or(|it| it.stands_until <= now))
+        {
+            let reason = reason.split(" (after ").next().unwrap_or(reason).to_owned();
+            *last = Some(Complaint {
+                reason,
+                stands_until: if is_refusal { now + TIMEOUT } else { now },
+            });
         }
     }
 }

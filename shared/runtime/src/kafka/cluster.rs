@@ -139,13 +139,13 @@ impl Cluster {
 
     fn identity(&self, name: &str) -> Result<Option<Identity>, Fault> {
         let described = describe::identity(self.probe.client(), name);
-        while self.probe.poll(Duration::ZERO).is_some() {}
+        let complaint = Complaints::last_of(&self.probe);
         match described {
             Ok(identity) => Ok(Some(identity)),
             Err(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
             Err(code) => {
                 let brokers = &self.service.config.kafka.brokers;
-                let complaint = self.probe.context().last();
+
                 // Only the client's own codes are negative, and they hide the cause.
                 let cause = complaint.filter(|_| (code as i32) < 0);
                 let cause = cause.unwrap_or_else(|| format!("topic {name}: {code}"));

@@ -20,7 +20,7 @@ impl Observer {
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_range(&topic.name, 0, topic.partitions - 1);
         let committed = self.0.committed_offsets(partitions, TIMEOUT);
-        while self.0.poll(std::time::Duration::ZERO).is_some() {}
+        Complaints::last_of(&self.0);
         let committed = committed.or_wait_for("Kafka")?;
         let offsets = committed.elements().into_iter().map(|entry| entry.offset().to_raw());
         Ok(offsets.map(|offset| offset.filter(|offset| *offset >= 0)).collect())
