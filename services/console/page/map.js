@@ -103,7 +103,7 @@ async function showClusters({ clusters, total }) {
     ...clusters.flatMap((cluster) => bubble(cluster, largest, map)),
     ...alarms.flatMap((alarm) => pin(alarm, severity(alarm))),
   ]);
-  frame.dataset.labels = "none";
+  frame.dataset.labels = alarms.length <= MOST_LABELS ? "troubled" : "none";
   const pinned = alarms.length < MOST_ALARM_PINS ? "their" : `their first ${MOST_ALARM_PINS}`;
   const words = `and ${pinned} alarms. Zoom in to see each.`;
   patch(byId("legend"), [element("li", {}, element("b", {}, counted(total, "asset")), words)]);

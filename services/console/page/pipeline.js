@@ -32,7 +32,6 @@ function verdict(status) {
     return ["alarm", "The database cannot be read"];
   }
   if (stages.some((it) => it.expired_unread)) return ["alarm", "Records have expired unread"];
-  if (ingress.some((it) => it.unprotected)) return ["alarm", "An ingress is unprotected"];
   if (ingress.some((it) => it.spooled)) return ["attention", "Messages wait in a spool"];
   if (stages.some((it) => it.lag_seconds >= BEHIND_S)) return ["attention", "A stage is behind"];
   const mayHaveLost = (/** @type {Ingress} */ it) =>
@@ -40,7 +39,8 @@ function verdict(status) {
   if (passed_by_retention.length || ingress.some(mayHaveLost)) {
     return ["attention", "Messages may have been lost"];
   }
-  return ingress.length ? ["ok", "Every stage is keeping up"] : ["no_data", "No ingress has run"];
+  if (ingress.some((it) => it.unprotected)) return ["attention", "An ingress is unprotected"];
+  return ingress.length ? ["ok", "Every stage is keeping up"] : ["silent", "No ingress has run"];
 }
 
 /** @param {string} text */
@@ -135,7 +135,7 @@ function showHealth([state, words]) {
 const refresh = poll(5000, async () => {
   /** @type {Pipeline} */
   const { status, rejects } = await get("pipeline").catch((error) => {
-    showHealth(["no_data", "Not known"]);
+    showHealth(["silent", "Not known"]);
     throw error;
   });
   const [state, words] = verdict(status);
