@@ -182,6 +182,6 @@ trial:
   enabled: false
   password: ""
   storageClass: ""
-  mosquitto: {image: "eclipse-mosquitto:2.0.20", size: 2Gi}
-  kafka: {image: "apache/kafka:4.1.0", size: 8Gi}
+  mosquitto: {image: "eclipse-mosquitto:2.0.22", size: 2Gi}
+  kafka: {image: "apache/kafka:4.1.1", size: 8Gi}
   postgis: {image: "postgis/postgis:17-3.5", size: 8Gi}

@@ -1,6 +1,7 @@
 """What the chart renders. tests/deploy installs it, and runs its containers."""
 
 import base64
+import tomllib
 
 import pytest
 import yaml
@@ -19,6 +20,7 @@ from ..deploy.chart import (
     template,
 )
 from ..deploy.containers import Node
+from ..drill.process import ROOT
 from .site import Site
 
 KAFKA = {"kafka", "kafka-ca"}
@@ -101,6 +103,13 @@ def test_each_pod_has_a_valid_configuration(site: Site, everything: Release) -> 
                 assert "routes: " in Node(site, {}).start(container).succeeds()
 
 
+def test_a_users_file_keeps_its_meaning() -> None:
+    text = (ROOT / "examples/culvert.toml").read_text()
+    rendered = render(EXISTING, {"config": text}).config("normaliser")
+    assert tomllib.loads(text).items() <= rendered.items()
+    assert type(rendered["gis"]["srid"]) is int
+
+
 def test_each_pod_has_only_the_secrets_that_it_needs(everything: Release) -> None:
     assert {name: everything.secret_names(name) for name in everything.pods} == NEEDS
 
@@ -169,7 +178,9 @@ def test_the_probes_and_the_console_service_name_the_ports_in_use(
 def test_keda_and_prometheus_get_the_groups_login_and_the_rules(
     everything: Release,
 ) -> None:
-    (trigger,) = everything.named("ScaledObject", "culvert-normaliser")["spec"]["triggers"]
+    (trigger,) = everything.named("ScaledObject", "culvert-normaliser")["spec"][
+        "triggers"
+    ]
     wanted = {
         "consumerGroup": "culvert.normaliser",
         "topic": "culvert.raw",
@@ -178,7 +189,9 @@ def test_keda_and_prometheus_get_the_groups_login_and_the_rules(
         "tls": "enable",
     }
     assert wanted.items() <= trigger["metadata"].items()
-    login = everything.named("TriggerAuthentication", trigger["authenticationRef"]["name"])
+    login = everything.named(
+        "TriggerAuthentication", trigger["authenticationRef"]["name"]
+    )
     parameters = {it["parameter"] for it in login["spec"]["secretTargetRef"]}
     assert parameters == {"ca", "username", "password"}
     (rules,) = everything.all("PrometheusRule")

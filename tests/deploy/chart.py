@@ -1,10 +1,10 @@
 """Renders the chart, and reads a pod's template as a kubelet would."""
 
 import subprocess
+import tomllib
 from base64 import b64decode
 from typing import Any
 
-import tomllib
 import yaml
 
 from ..drill.process import ROOT

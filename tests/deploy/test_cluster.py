@@ -156,7 +156,10 @@ def pods_of(namespace: Namespace) -> list[Manifest]:
     for name, pod in release.pods.items():
         claims = release.workloads[name]["spec"].get("volumeClaimTemplates", [])
         volumes = pod["spec"].get("volumes", []) + [
-            {"name": it["metadata"]["name"], "persistentVolumeClaim": {"claimName": "a"}}
+            {
+                "name": it["metadata"]["name"],
+                "persistentVolumeClaim": {"claimName": "a"},
+            }
             for it in claims
         ]
         own = {"metadata": {"name": name}, "spec": {"volumes": volumes}}
