@@ -100,7 +100,9 @@ PARTS = {
     "whole": "$payload",
 }
 ODD = {"select": "{id}", 'a"); --': "$.v", "Größe": "$topic"}
-PICKY = {"n": "{id}"} | fields("small", "short", "mood", "day", "shape", "search", "doc")
+PICKY = {"n": "{id}"} | fields(
+    "small", "short", "mood", "day", "shape", "search", "doc"
+)
 SECTIONS = [
     section("mark", "marks", {"mark": "{id}"}),
     section("typed", "typed", fields(*(f"c{n}" for n in range(len(TYPES))))),
