@@ -26,7 +26,7 @@ def talkative_site() -> Iterator[Site]:
     """Its processes log all that they can."""
     with ExitStack() as cleanup:
         site = Site(cleanup)
-        site.settings["RUST_LOG"] = "trace"
+        site.settings |= {"RUST_LOG": "trace", "CULVERT_KAFKA__PARTITIONS": "1"}
         yield site
 
 
