@@ -1,0 +1,1 @@
+"""Culvert beside mq-bridge, on the same servers."""

@@ -1,0 +1,42 @@
+"""The benchmark's own dealings with Kafka, none of them while the clock runs."""
+
+import os
+from contextlib import closing
+
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from ..drill.process import Stuck, within
+
+BROKERS = os.environ["STACK_KAFKA_BROKERS"]
+# Both sides' default.
+PARTITIONS = 6
+PATIENCE = 120
+
+
+def create_topic(topic: str) -> None:
+    admin = AdminClient({"bootstrap.servers": BROKERS})
+    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
+
+
+def delete_topics(prefix: str) -> None:
+    admin = AdminClient({"bootstrap.servers": BROKERS})
+    topics = admin.list_topics(timeout=PATIENCE).topics
+    if own := [topic for topic in topics if topic.startswith(prefix)]:
+        for deletion in admin.delete_topics(own).values():
+            deletion.result()
+
+
+def await_committed(group: str, topic: str) -> None:
+    """Waits until the group has dealt with all that the topic holds now."""
+    with closing(Consumer({"bootstrap.servers": BROKERS, "group.id": group})) as asker:
+        partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
+        ends = [asker.get_watermark_offsets(it, PATIENCE)[1] for it in partitions]
+
+        def is_done() -> bool:
+            committed = asker.committed(partitions, PATIENCE)
+            return all(max(it.offset, 0) >= ends[it.partition] for it in committed)
+
+        if not within(PATIENCE, is_done):
+            raise Stuck(f"{group} did not finish {topic}")
