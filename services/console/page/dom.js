@@ -37,6 +37,7 @@ export const symbol = (state) => element("i", { class: "symbol", "data-state": s
  */
 export function patch(parent, children) {
   const focused = parent.querySelector(":scope > [data-key]:focus-within");
+  const place = focused ? [...parent.children].indexOf(focused) : 0;
   const present = new Map([...parent.children].map((node) => [node.outerHTML, node]));
   const wanted = children
     .filter((node) => node instanceof HTMLElement)
@@ -51,7 +52,7 @@ export function patch(parent, children) {
   });
   if (focused && !focused.matches(":focus-within")) {
     const key = focused.getAttribute("data-key");
-    const heir = wanted.find((node) => node.getAttribute("data-key") === key);
+    const heir = wanted.find((node) => node.getAttribute("data-key") === key) ?? wanted[place];
     if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
   }
 }
