@@ -47,7 +47,7 @@ lint:
 	@$(STACK)/install build checks
 	$(STACK)/tool cargo fmt --all --check
 	$(STACK)/tool cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
-	$(STACK)/tool shellcheck --external-sources .ci/run $(addprefix $(STACK)/,demo env.sh install serve tool with)
+	$(STACK)/tool shellcheck --external-sources .ci/run compose/make-passwords compose/mosquitto/start $(addprefix $(STACK)/,demo env.sh install serve tool with)
 	$(STACK)/tool ruff check --no-cache tests
 	$(STACK)/tool ruff format --no-cache --check tests
 	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill

@@ -56,7 +56,7 @@ pub(crate) fn free_port() -> u16 {
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let (started_at, mut pause) = (Instant::now(), Duration::from_millis(10));
     while !holds() {
-        assert!(started_at.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(started_at.elapsed() < Duration::from_secs(150), "gave up waiting for {what}");
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(200));
     }

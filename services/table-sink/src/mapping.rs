@@ -247,7 +247,8 @@ fn fitted<'m>(json: Cow<'m, str>, base_type: &str) -> Result<Cow<'m, str>, Rejec
         "int2" | "int4" | "int8" if bare.contains(['.', 'e', 'E']) => {
             let whole =
                 bare.parse::<f64>().ok().filter(|it| it.fract() == 0.0 && it.abs() < EXACT_UP_TO);
-            whole.map(|number| number.to_string())
+            let digits = bare.strip_suffix(".0").and_then(|digits| digits.parse().ok());
+            digits.or(whole.map(|number| number as i64)).map(|number| number.to_string())
         }
         "timestamptz" | "timestamp" | "date"
             if bare.starts_with(|c: char| c.is_ascii_digit()) && !is_iso() =>

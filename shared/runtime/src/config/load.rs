@@ -62,7 +62,7 @@ impl Config {
         config.validate().map_err(|Invalid { key, why }| {
             let variable = format!("CULVERT_{}", key.to_uppercase().replace('.', "__"));
             match offset_of(document.into_inner(), &key) {
-                _ if std::env::var_os(&variable).is_some() => {
+                _ if std::env::var_os(&variable).is_some_and(|value| !value.is_empty()) => {
                     Fault::fatal(format_args!("{variable}: {why}"), REMEDY)
                 }
                 Some(offset) => at(offset, &why),
