@@ -21,8 +21,7 @@ from .test_console_kit import (
 
 @pytest.fixture(scope="module")
 def site() -> Iterator[Site]:
-    with town() as site:
-        site.run("all")
+    with town("all") as (site, _):
         yield site
 
 

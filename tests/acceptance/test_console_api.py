@@ -18,10 +18,8 @@ from .test_console_kit import ASSETS, FORMULA, Console, chromium, login, reading
 
 @pytest.fixture(scope="module")
 def site() -> Iterator[Site]:
-    with town() as site:
-        ingress = site.start("mqtt-ingress")
-        stages = site.run("normaliser alerts postgis-sink")
-        ingress.ready()
+    processes = "mqtt-ingress", "normaliser alerts postgis-sink"
+    with town(*processes) as (site, (ingress, stages)):
         site.publish(
             [
                 (reading("north", "N-1")[0], "not JSON"),
@@ -81,7 +79,7 @@ def test_layers_are_filtered_and_paged(console: Console) -> None:
     assert console.ids("assets?bbox=10,53.5,10.0015,53.7") == ["N-1", "S-1"]
     assert console.ids("assets?q=mill&bbox=10.0015,53,11,54") == ["N-2"]
     assert console.ids("alarms?district=south") == ["S-1"]
-    assert sorted(it["count"] for it in console.rows("clusters?cell=0.5")) == [5]
+    assert console.rows("clusters?cell=0.5") == [{"count": 5}]
 
     pages, links = [], [{"href": "assets?limit=2"}]
     while links:

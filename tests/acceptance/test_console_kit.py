@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Browser, expect, sync_playwright
 
-from .site import Site, query
+from .site import Service, Site, query
 
 NOW = datetime.now(UTC).replace(second=0, microsecond=0)
 MARKUP = '<img src=x onerror="document.title=1337">'
@@ -81,12 +81,14 @@ def import_assets(site: Site, assets: list[tuple[str, str, float, float, str]]) 
 
 
 @contextmanager
-def town() -> Iterator[Site]:
+def town(*processes: str) -> Iterator[tuple[Site, list[Service]]]:
+    """A site with `ASSETS`, and with each of these groups of services ready."""
     with ExitStack() as cleanup:
         site = Site(cleanup)
         site.culvert("migrate")
+        started = [site.start(services) for services in processes]
         import_assets(site, ASSETS)
-        yield site
+        yield site, [process.ready() for process in started]
 
 
 def login(site: Site, name: str, group: str) -> str:
