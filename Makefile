@@ -21,7 +21,7 @@ test: lint ## Lint, then test on real servers; T=name picks tests
 	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
 	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
 	@$(PYTEST) -n 4 --dist loadfile tests/acceptance $(if $(T),-k "$(T)" || test $$? = 5)
-	$(if $(T),,$(DRILL) --seed 1 --readings 20000 --faults 8)
+	$(if $(T),,$(DRILL) --seed 1006 --readings 20000 --faults 8)
 
 drill: build ## A million readings through 100 faults; SEED=n picks another run
 	@$(STACK)/install servers checks

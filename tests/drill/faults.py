@@ -159,6 +159,17 @@ def black_hole(link: str, blow: Blow) -> None:
         proxy.mend()
 
 
+def kill_mid_write(service: str, link: str, blow: Blow) -> None:
+    """Only this shows an early acknowledgement: otherwise the write lands before the kill does."""
+    for proxy in blow.site.links[link]:
+        proxy.swallow(Direction.TO_SERVER)
+    blow.site.publisher.await_burst()
+    sleep(blow.random.uniform(0.03, 0.08))
+    kill(service, blow)
+    for proxy in blow.site.links[link]:
+        proxy.mend()
+
+
 def fill_spool(blow: Blow) -> None:
     [ingress] = blow.site.instances[INGRESS]
 
@@ -189,6 +200,10 @@ def kinds(brokers: int, services: Sequence[str]) -> list[Kind]:
             (7,),
         ),
     ]
+    for service, link in ((INGRESS, "Kafka"), ("postgis-sink", "PostgreSQL")):
+        strike = partial(kill_mid_write, service, link)
+        holds = {service, "Mosquitto", "MQTT link", link, f"{link} link"}
+        found.append(Kind(f"SIGKILL {service} mid-write", strike, holds, (0,)))
     if brokers > 1:
         found.append(Kind("kill a Kafka leader", lose_leader, {"Kafka"}, (6,)))
     for it in services:

@@ -21,7 +21,8 @@ find_programs() {
     for dir in "$cache"/conda/*/{bin,sbin}; do
         PATH=$PATH:$dir
     done
-    PATH=$cache/bin:$PATH:/usr/sbin
+    # Debian's Mosquitto is older, and is there only for its WebSocket listener.
+    PATH=$cache/bin:$cache/conda/mosquitto/sbin:$PATH:/usr/sbin
     export PATH
 }
 find_programs
