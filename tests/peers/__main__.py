@@ -6,9 +6,11 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 
 from ..drill.process import Stuck
 from . import report, usage
+from .brokers import Mosquitto
 from .measures import Bench, Figures
 from .sides import Culvert, MqBridge, Side
 
@@ -80,7 +82,10 @@ def main() -> None:
         it: take_turns(bench, it, 1 if it == "idle" else options.rounds, it)
         for it in chosen
     }
-    print(f"{options.messages:,} messages; medians of {options.rounds} rounds\n")
+    print(
+        f"{options.messages:,} messages; medians of {options.rounds} rounds;"
+        f" Mosquitto {Mosquitto.release()}, mq-bridge {version('mq-bridge')}\n"
+    )
     print(report.markdown(results, usage.bare_python_mib()))
 
 

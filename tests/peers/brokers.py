@@ -1,6 +1,7 @@
 """The two ways that messages reach a side: through Mosquitto, or from a stand-in for it."""
 
 import socket
+import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,11 @@ class Mosquitto:
         self._log = site.mosquitto.log
         self.sender = Sender(socket.create_connection(("127.0.0.1", self.port)))
         self.sender.send(wire.connect("publisher", self.version))
+
+    @staticmethod
+    def release() -> str:
+        usage = subprocess.run(["mosquitto", "-h"], capture_output=True, check=False)
+        return usage.stdout.decode().split()[2]
 
     def await_subscriber(self) -> Sender:
         if not within(PATIENCE, lambda: FILTER in self._log.read_text()):

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -10,18 +11,19 @@ from confluent_kafka.cimpl import NewTopic
 from ..drill.process import Stuck, within
 
 BROKERS = os.environ["STACK_KAFKA_BROKERS"]
+CLIENT: dict[str, Any] = {"bootstrap.servers": BROKERS, "log_level": 3}
 # Both sides' default.
 PARTITIONS = 6
 PATIENCE = 120
 
 
 def create_topic(topic: str) -> None:
-    admin = AdminClient({"bootstrap.servers": BROKERS})
+    admin = AdminClient(CLIENT)
     admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
 
 
 def delete_topics(prefix: str) -> None:
-    admin = AdminClient({"bootstrap.servers": BROKERS})
+    admin = AdminClient(CLIENT)
     topics = admin.list_topics(timeout=PATIENCE).topics
     if own := [topic for topic in topics if topic.startswith(prefix)]:
         for deletion in admin.delete_topics(own).values():
@@ -30,7 +32,7 @@ def delete_topics(prefix: str) -> None:
 
 def await_committed(group: str, topic: str) -> None:
     """Waits until the group has dealt with all that the topic holds now."""
-    with closing(Consumer({"bootstrap.servers": BROKERS, "group.id": group})) as asker:
+    with closing(Consumer(CLIENT | {"group.id": group})) as asker:
         partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
         ends = [asker.get_watermark_offsets(it, PATIENCE)[1] for it in partitions]
 

@@ -66,12 +66,12 @@ class Bench:
         kind: type[Side],
         source: type[Mosquitto | StandIn],
         rows_expected: int,
-        is_tuned_for_stand_in: bool = False,
+        is_off_machine: bool = False,
     ) -> Iterator[Run]:
         with ExitStack() as cleanup:
             site = Site(cleanup, *Mosquitto.SETTINGS)
             broker = source(site)
-            side = kind(site, broker.port, not is_tuned_for_stand_in)
+            side = kind(site, broker.port, is_off_machine)
             run = Run(side, broker, Rows(side, self._work), self._work)
             try:
                 yield run
@@ -84,7 +84,10 @@ class Bench:
         packets = self._work.packets(numbers, Mosquitto.version)
         with ExitStack() as cleanup:
             broker = Mosquitto(Site(cleanup, *Mosquitto.SETTINGS))
-            return {"rate": self._messages / broker.time_alone(packets)}
+            before = time.process_time()
+            rate = self._messages / broker.time_alone(packets)
+            used = time.process_time() - before
+            return {"rate": rate, "harness_us": used * 1e6 / self._messages}
 
     def through_mosquitto(self, kind: type[Side]) -> Figures:
         return self._flood(kind, Mosquitto)

@@ -24,9 +24,10 @@ class Rows:
         )
         # A plan made while the table was empty would read all of it.
         self._database.execute("SET enable_seqscan = off; SET jit = off")
+        sensor, seconds = work.key_sql("number")
         # OFFSET keeps it a probe for each number, and not a join.
         self._is_visible = f"""EXISTS (SELECT FROM {side.table}
-            WHERE (sensor_id, observed_at) = {work.key_sql("number")} OFFSET 0)"""
+            WHERE sensor_id = {sensor} AND observed_at = {side.time_sql.format(seconds)} OFFSET 0)"""
 
     def _ask(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         return self._database.execute(sql.encode(), values, binary=True).fetchall()
@@ -74,8 +75,7 @@ class Rows:
         side = self._side
         metrics = (side.metric_sql.format(name=n, type=t) for n, t in METRICS.items())
         rows = side.site.sql(
-            f"""SELECT sensor_id, date_part('epoch', observed_at), {", ".join(metrics)}
-                FROM {side.table}"""
+            f"SELECT sensor_id, {side.seconds_sql}, {', '.join(metrics)} FROM {side.table}"
         )
         missing = set(map(self._work.row, range(count))).difference(rows)
         if missing or len(rows) != count:

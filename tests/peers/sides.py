@@ -14,12 +14,16 @@ class Side(ABC):
     name: str
     table: str
     """Keyed by `(sensor_id, observed_at)`."""
+    time_sql: str
+    """Gives an `observed_at` from seconds since 1970."""
+    seconds_sql: str
+    """The reverse."""
     metric_sql: str
     """Gives the metric `{name}` as a `{type}`."""
 
-    def __init__(self, site: Site, mqtt_port: int, is_broker_local: bool) -> None:
+    def __init__(self, site: Site, mqtt_port: int, is_off_machine: bool) -> None:
         self.site, self.mqtt_port = site, mqtt_port
-        self.is_broker_local = is_broker_local
+        self.is_off_machine = is_off_machine
         self.processes: list[Process] = []
         site.cleanup.callback(kafka.delete_topics, site.name)
         self.prepare()
@@ -53,6 +57,8 @@ class Side(ABC):
 class Culvert(Side):
     name = "Culvert"
     table = "culvert.observations"
+    time_sql = "to_timestamp({})"
+    seconds_sql = "date_part('epoch', observed_at)"
     metric_sql = "(metrics->'{name}')::{type}"
 
     def prepare(self) -> None:
@@ -87,13 +93,16 @@ class MqBridge(Side):
 
     name = "mq-bridge"
     table = "readings"
+    # Times stay numbers: given any cast or function, it inserts rows one by one.
+    time_sql = "{}"
+    seconds_sql = "observed_at"
     metric_sql = "{name}"
 
     def prepare(self) -> None:
         columns = ", ".join(f"{name} {kind}" for name, kind in METRICS.items())
         self.site.sql(
             f"""CREATE TABLE {self.table} (
-                    sensor_id text COLLATE "C", observed_at timestamptz, {columns},
+                    sensor_id text COLLATE "C", observed_at bigint, {columns},
                     PRIMARY KEY (sensor_id, observed_at))"""
         )
         kafka.create_topic(self.site.name)
@@ -114,7 +123,7 @@ class MqBridge(Side):
             "linger.ms": "4",
         }
         output = self._kafka(producer_options=list(options.items()))
-        batch_size = 1_000 if self.is_broker_local else 2_000
+        batch_size = 2_000 if self.is_off_machine else 1_000
         self._route("mqtt-to-kafka", {"mqtt": mqtt}, output, batch_size)
 
     def start(self) -> None:
@@ -134,13 +143,21 @@ class MqBridge(Side):
             "url": self.site.database_url,
             "table": self.table,
             "insert_query": f"INSERT INTO {self.table} (sensor_id, observed_at, {', '.join(METRICS)})"
-            f" VALUES (${{payload:sensor_id}}, to_timestamp(${{payload:ts}}), {values})"
+            f" VALUES (${{payload:sensor_id}}, ${{payload:ts}}, {values})"
             " ON CONFLICT DO NOTHING",
         }
         self._route("kafka-to-sqlx", source, {"sqlx": sqlx}, 8_000)
 
     def await_rest(self) -> None:
         """It acknowledges only what Kafka holds."""
+
+    def expect_alive(self) -> None:
+        super().expect_alive()
+        for process in self.processes:
+            if "iterative inserts" in process.log.read_text():
+                raise process.stuck(
+                    "is inserting rows one by one, which is not its best"
+                )
 
     def _kafka(self, **settings: object) -> object:
         return {"kafka": {"url": kafka.BROKERS, "topic": self.site.name, **settings}}
@@ -150,7 +167,7 @@ class MqBridge(Side):
             "input": source,
             "output": sink,
             "batch_size": batch_size,
-            "concurrency": 2 if self.is_broker_local else 1,
+            "concurrency": 1 if self.is_off_machine else 2,
         }
         script = Path(__file__).with_name("route.py")
         process = Process(

@@ -46,10 +46,12 @@ class Work:
             (355 + sensor % 10 + noise % 3) / 100,
         )
 
-    def key_sql(self, number: str) -> str:
+    def key_sql(self, number: str) -> tuple[str, str]:
         """The first two values of `row`, from an SQL expression for the number."""
-        return f"""('{ID_PREFIX}' || lpad(mod({number}, {SENSORS})::text, {ID_DIGITS}, '0'),
-                    to_timestamp({self.first_time} + {number} / {SENSORS} * {INTERVAL_SECONDS}))"""
+        return (
+            f"'{ID_PREFIX}' || lpad(mod({number}, {SENSORS})::text, {ID_DIGITS}, '0')",
+            f"{self.first_time}::bigint + {number} / {SENSORS} * {INTERVAL_SECONDS}",
+        )
 
     def _packets(self, numbers: range, version: int) -> Packets:
         def make(number: int) -> bytes:
