@@ -9,17 +9,20 @@ export PYTHONDONTWRITEBYTECODE := 1
 DRILL := $(STACK)/tool python -m tests.drill --culvert $(STACK_CULVERT)
 PYTEST := $(STACK)/with $(STACK)/tool pytest --quiet -p no:cacheprovider
 SEED ?= 1
+# These tests need the machine to themselves, and would hold up the rest while they waited for it.
+ALONE := stock_mosquitto
 
-.PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench build
+.PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench bench-peers build
 
-demo: build ## Watch 380 simulated covers flow into PostGIS
+demo: build ## Watch an outage and its backfill on the console
 	@$(STACK)/install servers
 	@$(STACK)/with $(STACK)/demo $(STACK_CULVERT)
 
 test: lint ## Lint, then test on real servers; T=name picks tests
 	@$(STACK)/install servers
 	@$(STACK)/tool cargo test $(EVERYTHING) --no-run
-	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=5 $(T)
+	@$(STACK)/with cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=10 $(or $(T),--skip $(ALONE))
+	$(if $(T),,@$(STACK)/with cargo test $(EVERYTHING) --test pipeline -- $(ALONE))
 	@$(PYTEST) -n 4 --dist loadfile tests/acceptance $(if $(T),-k "$(T)" || test $$? = 5)
 	$(if $(T),,$(DRILL) --seed 1006 --readings 20000 --faults 8)
 
@@ -50,7 +53,7 @@ lint:
 	$(STACK)/tool shellcheck --external-sources .ci/run compose/make-passwords compose/mosquitto/start $(addprefix $(STACK)/,demo env.sh install serve tool with)
 	$(STACK)/tool ruff check --no-cache tests
 	$(STACK)/tool ruff format --no-cache --check tests
-	$(STACK)/tool mypy --strict --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill
+	$(STACK)/tool mypy --strict --follow-imports=silent --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill tests/peers
 	cd services/console && ../../$(STACK)/tool npm ci --silent --ignore-scripts --prefer-offline && ../../$(STACK)/tool npm run --silent lint
 
 bench: build ## Measure; T=name picks benchmarks
@@ -58,6 +61,11 @@ bench: build ## Measure; T=name picks benchmarks
 	@$(STACK)/tool cargo bench --workspace --locked --bench pipeline --no-run
 	@$(STACK)/with cargo bench --workspace --locked --bench pipeline -- $(T)
 	$(if $(filter console,$(or $(T),console)),$(STACK)/with $(STACK)/tool python -m tests.long.bench_console)
+
+bench-peers: build ## Measure beside mq-bridge; T=name picks measures
+	@$(STACK)/install servers checks
+	$(STACK)/tool pip install --quiet --requirement tests/peers/requirements.txt
+	@$(STACK)/with $(STACK)/tool python -m tests.peers $(T)
 
 build:
 	@$(STACK)/install build

@@ -128,7 +128,7 @@ fn an_edge_shows_in_status_gives_up_old_filters_and_keeps_what_has_no_route() {
     );
     site.configure(r#"routes = [{ filter = "old/+" }]"#);
     site.run("edge").terminate();
-    site.configure(r#"routes = [{ filter = "new/+" }]"#);
+    site.configure("routes = [{ filter = 'new/+', replica = 1 }]\ningress.replicas = 2");
     let _edge = site.run("edge");
     site.publish([("old/1", "1"), ("new/1", "1")]);
     site.expect("SELECT code, mqtt_topic FROM culvert.rejects", "no_route|new/1");

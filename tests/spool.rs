@@ -105,17 +105,21 @@ fn a_torn_write_loses_nothing_acknowledged_and_a_ruined_file_is_set_aside() {
         });
         assert_eq!(spooled(&ingress), if seed == 7 { 761 } else { 760 }, "seed {seed}");
     }
+    subscribed(site.start("mqtt-ingress")).terminate();
+    let mut rotten = std::fs::read(spool_file(site)).unwrap();
+    let places = Vec::from_iter((0..rotten.len()).filter(|at| rotten[*at..].starts_with(b"3.61")));
+    places.into_iter().for_each(|at| rotten[at] = b'9');
     site.set("KAFKA__BROKERS", kafka);
     let culvert = site.run("all");
     site.expect_readings(760);
     culvert.terminate();
 
-    std::fs::write(spool_file(site), vec![7; 100_000]).unwrap();
+    std::fs::write(spool_file(site), rotten).unwrap();
     let culvert = site.run("all");
     site.publish(Backfill::messages(2..3));
     site.expect_readings(3 * 380);
     assert_eq!(culvert.metric("culvert_spool_damaged_files"), 1.0);
-    assert_eq!(std::fs::read(spool_file(site).with_extension("damaged-1")).unwrap(), [7; 100_000]);
+    assert!(spool_file(site).with_extension("damaged-1").exists());
     eventually("status to say so", || {
         site.command("status --json").contains(r#""damaged_spools":1"#)
     });

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Browser, Locator, Page, expect
 
-from .site import Site
-from .test_console_kit import (
+from .console_kit import (
     MARKUP,
     Console,
     chromium,
@@ -17,6 +16,7 @@ from .test_console_kit import (
     reading,
     town,
 )
+from .site import Site
 
 
 @pytest.fixture(scope="module")

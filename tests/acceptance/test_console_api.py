@@ -12,8 +12,8 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import Browser, Route, expect
 
+from .console_kit import ASSETS, FORMULA, Console, chromium, login, reading, town
 from .site import Site, eventually
-from .test_console_kit import ASSETS, FORMULA, Console, chromium, login, reading, town
 
 
 @pytest.fixture(scope="module")

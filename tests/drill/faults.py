@@ -161,10 +161,12 @@ def black_hole(link: str, blow: Blow) -> None:
 
 def kill_mid_write(service: str, link: str, blow: Blow) -> None:
     """Only this shows an early acknowledgement: otherwise the write lands before the kill does."""
+    # The burst that is crossing must land, or ingress would be spooling by the next.
+    sleep(0.15)
     for proxy in blow.site.links[link]:
         proxy.swallow(Direction.TO_SERVER)
     blow.site.publisher.await_burst()
-    sleep(blow.random.uniform(0.03, 0.08))
+    sleep(blow.random.uniform(0.03, 0.06))
     kill(service, blow)
     for proxy in blow.site.links[link]:
         proxy.mend()

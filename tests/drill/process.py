@@ -72,6 +72,10 @@ class Process:
             )
         self._should_run = True
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def send(self, number: signal.Signals) -> None:
         self._child.send_signal(number)
 

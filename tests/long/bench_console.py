@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 from playwright.sync_api import Browser, Page
 
+from ..acceptance.console_kit import Console, chromium, reading
 from ..acceptance.site import Site
-from ..acceptance.test_console_kit import Console, chromium, reading
 
 ASSETS = 100_000
 ROUNDS = 9

@@ -46,7 +46,7 @@ class Run:
 
     def cpu_seconds(self) -> Figures:
         servers = {
-            "mosquitto": usage.pid(self.side.site.mosquitto),
+            "mosquitto": self.side.site.mosquitto.pid,
             "kafka": int(os.environ["STACK_KAFKA_PID"]),
             "postgres": int(os.environ["STACK_POSTGRES_PID"]),
         }

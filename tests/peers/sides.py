@@ -48,10 +48,10 @@ class Side(ABC):
             process.expect_alive()
 
     def cpu_seconds(self) -> float:
-        return sum(usage.cpu_seconds(usage.pid(it)) for it in self.processes)
+        return sum(usage.cpu_seconds(it.pid) for it in self.processes)
 
     def peak_mib(self) -> float:
-        return sum(usage.peak_mib(usage.pid(it)) for it in self.processes)
+        return sum(usage.peak_mib(it.pid) for it in self.processes)
 
 
 class Culvert(Side):

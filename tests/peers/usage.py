@@ -6,14 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from ..drill.process import Process
-
 # Isolated, so that the modules beside a script shadow none of Python's.
 PYTHON = [sys.executable, "-I"]
-
-
-def pid(process: Process) -> int:
-    return process._child.pid
 
 
 def cpu_seconds(pid: int) -> float:

@@ -1,12 +1,12 @@
 //! The two replays. Each appends a replace or a retract where a key's row should be another.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
-use culvert_model::{
-    Body, Event, Reading, RejectCode, Rejected, Replace, Retract, Source, Text, Time,
-};
+use culvert_model::{Body, Event, Reading, RejectCode, Rejected, Replace, Retract, Source, Time};
 use culvert_runtime::kafka::{Outbox, Output};
 use culvert_store::{Change, Operation, merged};
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
@@ -93,31 +93,20 @@ impl Writer {
         Ok(())
     }
 
-    fn finish(mut self, logs: &Logs<'_>) -> anyhow::Result<Repairs> {
+    /// After a failure too, since some repairs may have been written.
+    fn finish(mut self, logs: &Logs<'_>, outcome: anyhow::Result<()>) -> anyhow::Result<Repairs> {
         self.outbox.flush()?;
         if !self.is_dry_run && self.counts.rows_written + self.counts.rows_removed > 0 {
-            self.repeat_overwritten(logs)?;
+            logs.each_erased(|event| {
+                Ok(self.outbox.push(
+                    &self.readings,
+                    event.body.sensor_id().map_or("", |id| id),
+                    &event,
+                )?)
+            })?;
+            self.outbox.flush()?;
         }
-        Ok(self.counts)
-    }
-
-    /// A repair knows nothing of a reading that came after the log was read, and would erase it.
-    fn repeat_overwritten(&mut self, logs: &Logs<'_>) -> anyhow::Result<()> {
-        let mut since = logs.cluster.whole(&logs.readings.topic)?;
-        let ranges = since.offsets.iter_mut().zip(&logs.readings.offsets);
-        ranges.for_each(|(range, read)| range.start = read.end);
-        let mut live = HashMap::<(Text, Time), Vec<Event>>::default();
-        logs.each(&since, |event: Event, _| {
-            let Some((sensor_id, time)) = ledger::key(&event.body) else { return Ok(()) };
-            let key = (Text::from(sensor_id), time);
-            if let Body::Reading(_) = event.body {
-                live.entry(key).or_default().push(event);
-                return Ok(());
-            }
-            let mut erased = live.remove(&key).into_iter().flatten();
-            Ok(erased.try_for_each(|event| self.outbox.push(&self.readings, &key.0, &event))?)
-        })?;
-        Ok(self.outbox.flush()?)
+        outcome.map(|()| self.counts)
     }
 }
 
@@ -125,13 +114,39 @@ impl Logs<'_> {
     /// Makes the database agree with the readings topic.
     pub fn refill(&self, is_dry_run: bool) -> anyhow::Result<Repairs> {
         let mut writer = Writer::new(self, is_dry_run)?;
-        self.compare_rows(|items, _| {
+        let compared = self.compare_rows(|items, _| {
             writer.set_row(
                 &Vec::from_iter(items.iter().map(|it| &it.change)),
                 &items[items.len() - 1].change,
             )
+        });
+        writer.finish(self, compared.map(drop))
+    }
+
+    /// The readings that came after the log was read and before a repair of their key, which knew
+    /// nothing of them.
+    fn each_erased(&self, mut each: impl FnMut(Event) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let mut since = self.cluster.whole(&self.readings.topic)?;
+        let ranges = since.offsets.iter_mut().zip(&self.readings.offsets);
+        ranges.for_each(|(range, read)| range.start = read.end);
+        // Hashes, since a backfill may be arriving. A reading that is repeated needlessly changes nothing.
+        let (hasher, mut live, mut erased) =
+            (RandomState::default(), HashSet::default(), HashSet::default());
+        let hash = |event: &Event| hasher.hash_one(ledger::key(&event.body));
+        self.each(&since, |event: Event, _| {
+            match event.body {
+                Body::Reading(_) => _ = live.insert(hash(&event)),
+                _ => erased.extend(live.take(&hash(&event))),
+            }
+            Ok(())
         })?;
-        writer.finish(self)
+        if erased.is_empty() {
+            return Ok(());
+        }
+        self.each(&since, |event: Event, _| match event.body {
+            Body::Reading(_) if erased.contains(&hash(&event)) => each(event),
+            _ => Ok(()),
+        })
     }
 
     /// Makes the readings topic agree with the raw one under today's settings.
@@ -186,7 +201,7 @@ impl Logs<'_> {
             self.is_whole(source) && listed.contains(source) == is_narrow
         })?;
 
-        ledger.for_each_key(|items| {
+        let repaired = ledger.for_each_key(|items| {
             let logged: Vec<_> =
                 items.iter().filter(|it| it.role != Role::Fresh).map(|it| &it.change).collect();
             let wanted = wanted(&items);
@@ -202,11 +217,13 @@ impl Logs<'_> {
             } else {
                 writer.set_row(&wanted, &items[items.len() - 1].change)
             }
-        })?;
+        });
         // Only after their rows, so that a run which is cut short hides no reject.
-        writer.outbox.flush()?;
-        mended.into_iter().try_for_each(|source| writer.resolve(source))?;
-        writer.finish(self)
+        let resolved = repaired.and_then(|()| {
+            writer.outbox.flush()?;
+            mended.into_iter().try_for_each(|source| writer.resolve(source))
+        });
+        writer.finish(self, resolved)
     }
 }
 

@@ -114,11 +114,12 @@ async fn identify(console: &Console, peer: IpAddr, headers: &HeaderMap) -> Resul
 
 /// Another site can point a name of its own at 127.0.0.1, and then read the answers.
 fn names_this_machine(headers: &HeaderMap) -> bool {
-    headers.typed_get::<Host>().is_none_or(|host| {
-        let name = host.hostname().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
-    })
+    !headers.contains_key(header::HOST)
+        || headers.typed_get::<Host>().is_some_and(|host| {
+            let name = host.hostname().trim_matches(['[', ']']);
+            name.eq_ignore_ascii_case("localhost")
+                || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+        })
 }
 
 /// Browsers send `Sec-Fetch-Site` only to HTTPS and to loopback.

@@ -16,7 +16,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         Fault::fatal("the edge has nowhere to forward to", "Set edge.id and edge.upstream.url")
     })?;
     let client_id = config.mqtt.client_id.clone().unwrap_or_else(|| edge.client_id());
-    let source = Source::new(config, Route::MAIN_BROKER, &config.mqtt, client_id);
+    let source = Source::new(config, Route::MAIN_BROKER, &config.mqtt, client_id, None);
 
     service.health.wait(Route::MAIN_BROKER, "connecting to the site's broker".to_owned());
     let (spool, carrier) =

@@ -25,7 +25,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
 fn forward(service: &Service, name: &str, broker: &Broker) -> Result<(), Fault> {
     let config = &service.config;
     let client_id = config.client_id(name, broker, config.ingress.replica);
-    let source = &Source::new(config, name, broker, client_id);
+    let source = &Source::new(config, name, broker, client_id, Some(config.ingress.replica));
     let (spool, carrier) = (&Spool::open(service, name, &source.client_id)?, &service.part(name));
     mqtt::forward(service, source, spool, || carry(carrier, source, spool));
     Ok(())

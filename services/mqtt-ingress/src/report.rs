@@ -64,7 +64,7 @@ impl Reporter<'_> {
             let granted: Vec<String> =
                 self.recall(GRANTED, &config.client_id(name, broker, replica));
             config
-                .subscriptions(name, replica)
+                .subscriptions(name, Some(replica))
                 .iter()
                 .map(Filter::subscription)
                 .all(|it| granted.contains(&it))

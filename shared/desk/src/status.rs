@@ -44,13 +44,10 @@ pub fn status(service: &Service) -> Result<Value, Fault> {
 }
 
 fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Result<Value, Fault> {
-    let (committed, mut unread, mut expired) =
-        (cluster.committed(name, topic)?, cluster.whole(topic)?, 0);
-    for (range, next) in unread.offsets.iter_mut().zip(&committed) {
-        let next = next.unwrap_or(range.start);
-        expired += (range.start - next).max(0);
-        range.start = range.start.max(next);
-    }
+    let (committed, whole) = (cluster.committed(name, topic)?, cluster.whole(topic)?);
+    let (unread, starts) = (whole.after(&committed), whole.offsets.iter().map(|range| range.start));
+    let expired: i64 =
+        starts.zip(&committed).map(|(first, next)| (first - next.unwrap_or(first)).max(0)).sum();
     let lag = cluster
         .first_times(&unread)?
         .into_iter()

@@ -1,6 +1,6 @@
 //! Tries a connection once, and changes nothing.
 
-use culvert_model::{Fault, OrWait};
+use culvert_model::{Fault, Filter, OrWait};
 use tokio::time::timeout;
 
 use crate::Config;
@@ -13,9 +13,7 @@ pub use crate::kafka::check::{kafka, registry};
 /// Subscribes under an id of its own, so that a running ingress keeps its session.
 pub async fn broker(config: &Config, name: &str, broker: &Broker) -> Result<String, Fault> {
     // As a member of a shared group it would take messages away.
-    let filters =
-        (0..config.ingress.replicas).flat_map(|replica| config.subscriptions(name, replica));
-    let filters: Vec<_> = filters.map(|filter| filter.unshared()).collect();
+    let filters: Vec<_> = config.subscriptions(name, None).iter().map(Filter::unshared).collect();
     let mut link = Connection::visit(broker).await?;
     link.queue(Outgoing::Subscribe(&filters))?;
     link.flush().await?;

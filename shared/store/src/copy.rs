@@ -1,4 +1,4 @@
-//! A binary COPY in one write. tokio-postgres's own writer sends every 4 kB through a channel,
+//! A binary COPY in large writes. tokio-postgres's own writer sends every 4 kB through a channel,
 //! which costs more than encoding them.
 
 use std::pin::pin;
@@ -8,13 +8,31 @@ use futures_util::SinkExt;
 use tokio_postgres::types::{IsNull, ToSql, Type};
 use tokio_postgres::{Client, Error};
 
+/// The server stores one part while the next is encoded.
+const PART_BYTES: usize = 128 << 10;
+
 pub(crate) struct BinaryCopy(BytesMut);
 
 impl BinaryCopy {
-    pub(crate) fn with_capacity(bytes: usize) -> BinaryCopy {
-        let mut buffer = BytesMut::with_capacity(bytes);
-        buffer.put_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
-        BinaryCopy(buffer)
+    pub(crate) async fn send<R>(
+        client: &Client,
+        statement: &str,
+        rows: &[R],
+        encode: impl Fn(&mut BinaryCopy, &R),
+    ) -> Result<(), Error> {
+        let (mut server, mut part) =
+            (pin!(client.copy_in(statement).await?), BinaryCopy(BytesMut::new()));
+        part.0.put_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
+        for row in rows {
+            encode(&mut part, row);
+            if part.0.len() >= PART_BYTES {
+                server.send(part.0.split().freeze()).await?;
+                part.0.reserve(PART_BYTES + PART_BYTES / 8);
+            }
+        }
+        part.0.put_i16(-1);
+        server.send(part.0.freeze()).await?;
+        server.finish().await.map(drop)
     }
 
     pub(crate) fn row(&mut self, fields: i16) -> &mut Self {
@@ -34,12 +52,5 @@ impl BinaryCopy {
             _ => self.0.truncate(start),
         }
         self
-    }
-
-    pub(crate) async fn send(mut self, client: &Client, statement: &str) -> Result<(), Error> {
-        self.0.put_i16(-1);
-        let mut copy = pin!(client.copy_in(statement).await?);
-        copy.send(self.0.freeze()).await?;
-        copy.finish().await.map(drop)
     }
 }

@@ -157,8 +157,7 @@ impl Database {
         }
         let sql =
             format!("COPY culvert.observations ({ROW}, lon, lat, geom) FROM STDIN (FORMAT binary)");
-        let mut copy = BinaryCopy::with_capacity(rows.len() * 200);
-        for Row { received_at, reading } in rows {
+        BinaryCopy::send(&self.client, &sql, rows, |copy, Row { received_at, reading }| {
             let position = reading.position;
             copy.row(9)
                 .field(reading.sensor_id.as_str(), &Type::TEXT)
@@ -170,8 +169,8 @@ impl Database {
                 .field(position.map(|it| it.lon), &Type::FLOAT8)
                 .field(position.map(|it| it.lat), &Type::FLOAT8)
                 .field(geometry(position), &Type::BYTEA);
-        }
-        copy.send(&self.client, &sql).await
+        })
+        .await
     }
 }
 

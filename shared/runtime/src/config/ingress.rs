@@ -24,11 +24,6 @@ impl Default for Ingress {
 }
 
 impl Ingress {
-    /// It has been scaled away, and runs only to hand over what it still holds.
-    pub fn is_leaving(&self) -> bool {
-        self.replica >= self.replicas
-    }
-
     /// The first takes the routes of any that is gone, so none ever passes between two others.
     fn takes(&self, replica: u8, route: &Route) -> bool {
         let owner = if route.replica < self.replicas { route.replica } else { 0 };
@@ -37,11 +32,13 @@ impl Ingress {
 }
 
 impl Config {
-    /// What one replica subscribes to on the broker of that name.
-    pub fn subscriptions(&self, name: &str, replica: u8) -> Vec<Filter> {
-        let routes =
-            self.routes.iter().filter(|it| it.broker == name && self.ingress.takes(replica, it));
-        let takes_edges = replica == 0 && self.broker(name).is_some_and(|broker| broker.edges);
+    /// What one replica subscribes to on the broker of that name, or all of them together.
+    pub fn subscriptions(&self, name: &str, replica: Option<u8>) -> Vec<Filter> {
+        let routes = self.routes.iter().filter(|it| {
+            it.broker == name && replica.is_none_or(|replica| self.ingress.takes(replica, it))
+        });
+        let takes_edges =
+            replica <= Some(0) && self.broker(name).is_some_and(|broker| broker.edges);
         let edges = edge::parcels_topic("+").parse().ok().filter(|_| takes_edges);
         Filter::disjoint(routes.map(|route| &route.filter).chain(&edges))
     }
@@ -64,7 +61,7 @@ impl Config {
 
     /// Two replicas that got the same message would each give it a receipt time of its own.
     pub(super) fn validate_division(&self, name: &str) -> Result<(), String> {
-        let of = |replica| self.subscriptions(name, replica);
+        let of = |replica| self.subscriptions(name, Some(replica));
         let all: Vec<_> = (0..self.ingress.replicas).flat_map(of).collect();
         for (index, filter) in all.iter().enumerate() {
             let clashes = |other: &&Filter| {

@@ -28,11 +28,12 @@ pub(super) fn settings(kafka: &Kafka, role: &str, tuning: &[(&str, &str)]) -> Cl
 }
 
 pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
-    // Rest after a fetch that brought records, so that a busy topic is read in few, large
-    // fetches and a quiet one at once. One fetch is also all that is held in memory.
+    // Rest after a fetch that brought many records, so that a busy topic is read in few, large
+    // fetches and a quiet one at once. Resting after any record would leave some partitions out
+    // of the next long poll. One fetch is also about all that is held in memory.
     let tuning = [
-        ("queued.min.messages", "1"),
-        ("fetch.queue.backoff.ms", "20"),
+        ("queued.min.messages", "100"),
+        ("fetch.queue.backoff.ms", "10"),
         ("message.max.bytes", "262144"),
         ("fetch.max.bytes", "262144"),
     ];

@@ -38,11 +38,7 @@ impl Cluster {
         for topic in self.inputs.get().into_iter().flatten() {
             let asking =
                 observer.take().map_or_else(|| Observer::new(self, &self.service.name), Ok)?;
-            let (committed, mut unread) =
-                (observer.insert(asking).committed(topic)?, self.whole(topic)?);
-            for (range, next) in unread.offsets.iter_mut().zip(committed) {
-                range.start = range.start.max(next.unwrap_or(0));
-            }
+            let unread = self.whole(topic)?.after(&observer.insert(asking).committed(topic)?);
             let labels = [("stage", &*self.service.name), ("topic", &*topic.name)];
             self.service.metrics.lag.set_for(&labels, unread.records() as i64);
         }

@@ -23,6 +23,17 @@ impl Stretch {
         self.offsets.iter().map(|range| (range.end - range.start).max(0) as u64).sum()
     }
 
+    /// What a group with these offsets has yet to read.
+    pub fn after(&self, committed: &[Option<i64>]) -> Stretch {
+        let rest = |(range, next): (&Range<i64>, &Option<i64>)| {
+            range.start.max(next.unwrap_or(0))..range.end
+        };
+        Stretch {
+            topic: self.topic.clone(),
+            offsets: self.offsets.iter().zip(committed).map(rest).collect(),
+        }
+    }
+
     pub(super) fn list(
         &self,
         offset: impl Fn(&Range<i64>) -> Option<Offset>,

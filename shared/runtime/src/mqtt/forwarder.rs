@@ -25,8 +25,8 @@ const PARCEL_BYTES: usize = 32 << 10;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A replica that is leaving has had the broker's whole backlog once it has been quiet this long.
-const QUIET: Duration = Duration::from_secs(3);
+/// A replica that is leaving has had the whole backlog once this many pings in a row bring nothing else.
+const QUIET_PINGS: u8 = 3;
 
 /// Fills the spool from the broker while `carry` empties it, until the process stops or the
 /// replica has left.
@@ -42,10 +42,10 @@ pub fn forward(
         threads.spawn(|| span.in_scope(|| service.supervise(carry)));
         threads.spawn(|| span.in_scope(|| spool.keep_saving(service)));
         service.supervise(|| {
-            let (subscription, busy_at) = (Subscription::new(service, source), Instant::now());
-            let (pending, backoff) = Default::default();
+            let subscription = Subscription::new(service, source);
+            let (pending, backoff, quiet_pings) = Default::default();
             let forwarder =
-                Forwarder { service, source, spool, subscription, pending, backoff, busy_at };
+                Forwarder { service, source, spool, subscription, pending, backoff, quiet_pings };
             // A runtime of its own, so that nothing wakes while it rests between reads.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.or_wait_for("the operating system")?.block_on(forwarder.run())
@@ -61,8 +61,7 @@ struct Forwarder<'a> {
     subscription: Subscription<'a>,
     pending: Pending,
     backoff: Backoff,
-    /// When something last came from the broker, or was still on its way to the next step.
-    busy_at: Instant,
+    quiet_pings: u8,
 }
 
 impl Forwarder<'_> {
@@ -85,12 +84,18 @@ impl Forwarder<'_> {
         while let Ok(Some(durable)) = timeout(PATIENCE, self.pending.next_durable()).await {
             durable?;
         }
+        if self.source.is_leaving && self.quiet_pings <= QUIET_PINGS {
+            return Err(Fault::fatal(
+                "this replica was stopped before it had handed over",
+                "Run it again",
+            ));
+        }
         Ok(())
     }
 
     async fn run_connection(&mut self) -> Result<(), Fault> {
         let Forwarder { service, source, .. } = *self;
-        let (stop, is_leaving) = (&service.shutdown.requested, service.config.ingress.is_leaving());
+        let (stop, is_leaving) = (&service.shutdown.requested, source.is_leaving);
         let opening = Connection::open(source.broker, &source.client_id, Session::Persistent);
         let Some(mut link) = stop.run_until_cancelled(opening).await.transpose()? else {
             return Ok(());
@@ -105,7 +110,7 @@ impl Forwarder<'_> {
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let ([mut heard_at, mut pinged_at], mut since_rest) = ([Instant::now(); 2], 0);
-        self.busy_at = heard_at;
+        self.quiet_pings = 0;
         loop {
             link.flush().await?;
             let has_room = self.pending.has_room();
@@ -119,15 +124,16 @@ impl Forwarder<'_> {
                         service.metrics.broker_dropped.set_for_broker(source.name, count as i64);
                     }
                     self.subscription.reconcile(&mut link)?;
-                    if is_leaving && self.has_handed_over() {
+                    let has_heard = link.has_heard();
+                    if is_leaving && self.has_handed_over(has_heard) {
                         tracing::info!("{} has nothing more for this replica", link.address);
                         return self.drain(link).await;
                     }
-                    if link.has_heard() || !has_room { heard_at = Instant::now();
+                    if has_heard || !has_room { heard_at = Instant::now();
                     } else if heard_at.elapsed() > 3 * link.ping_interval() {
                         return Err(link.fault("it stopped answering"));
                     }
-                    if pinged_at.elapsed() >= link.ping_interval() {
+                    if is_leaving || pinged_at.elapsed() >= link.ping_interval() {
                         self.subscription.keep_alive(&mut link)?;
                         (pinged_at, self.backoff) = (Instant::now(), Backoff::default());
                     }
@@ -147,11 +153,10 @@ impl Forwarder<'_> {
         }
     }
 
-    fn has_handed_over(&mut self) -> bool {
-        if self.subscription.old_filters != OldFilters::Gone || !self.spool.is_empty() {
-            self.busy_at = Instant::now();
-        }
-        self.busy_at.elapsed() > QUIET
+    fn has_handed_over(&mut self, has_heard: bool) -> bool {
+        let is_empty = self.subscription.old_filters == OldFilters::Gone && self.spool.is_empty();
+        self.quiet_pings = if is_empty { self.quiet_pings + u8::from(has_heard) } else { 0 };
+        self.quiet_pings > QUIET_PINGS
     }
 
     /// Hands on the messages that have been read. Returns how many there were.
@@ -204,7 +209,7 @@ impl Forwarder<'_> {
         arrivals.iter_mut().zip(stamps).for_each(|(arrival, at)| arrival.received_at = Time(at));
         let parcel = Parcel { ingress: self.source.client_id.as_str().into(), arrivals };
         self.pending.push(self.spool, parcel, ids, None);
-        self.busy_at = Instant::now();
+        self.quiet_pings = 0;
     }
 
     async fn drain(&mut self, mut link: Connection) -> Result<(), Fault> {

@@ -89,9 +89,7 @@ impl Publisher {
     async fn await_acks(&mut self, at_most: usize) -> Result<(), Fault> {
         self.link.flush().await?;
         while self.unacknowledged.len() > at_most {
-            timeout(TIMEOUT, self.link.fill())
-                .await
-                .or_wait_for(&self.link.address.to_string())??;
+            timeout(TIMEOUT, self.link.fill()).await.or_wait_for(&self.link.address)??;
             while let Some(packet) = self.link.buffered()? {
                 if let Incoming::Ack(id) | Incoming::TooLarge(id) = packet
                     && let Some(place) = self.unacknowledged.iter().position(|sent| sent.id == id)

@@ -17,6 +17,8 @@ pub struct Source<'a> {
     pub broker: &'a Broker,
     pub client_id: String,
     pub filters: Vec<String>,
+    /// Its replica has been scaled away, and runs only to hand over what it still holds.
+    pub(super) is_leaving: bool,
     /// The filters that the client id has had. Those that are not among its own are then given up.
     pub earlier_filters: OnceLock<Vec<String>>,
     pub standing: Mutex<Standing>,
@@ -33,11 +35,28 @@ pub struct Standing {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(config: &Config, name: &'a str, broker: &'a Broker, client_id: String) -> Self {
-        let filters = config.subscriptions(name, config.ingress.replica);
+    /// With no `replica`, it takes the routes of them all.
+    pub fn new(
+        config: &Config,
+        name: &'a str,
+        broker: &'a Broker,
+        client_id: String,
+        replica: Option<u8>,
+    ) -> Self {
+        let is_leaving = replica >= Some(config.ingress.replicas);
+        let filters = config.subscriptions(name, replica);
         let filters = filters.iter().map(Filter::subscription).collect();
         let (earlier_filters, standing, dropped_by_broker) = Default::default();
-        Source { name, broker, client_id, filters, earlier_filters, standing, dropped_by_broker }
+        Source {
+            name,
+            broker,
+            client_id,
+            filters,
+            is_leaving,
+            earlier_filters,
+            standing,
+            dropped_by_broker,
+        }
     }
 
     pub(super) fn note_edge(&self, condition: Condition) {

@@ -44,7 +44,8 @@ impl Spool {
     /// From the first unconfirmed parcel, until the spool is finished or the next step fails.
     pub fn carry<O: Onward>(&self, service: &Service, mut onward: O) -> Result<(), Fault> {
         let (mut in_flight, mut sent) = (VecDeque::<Load>::new(), self.queue.lock().confirmed);
-        while !self.is_finished() {
+        let is_abandoned = self.queue.lock().is_abandoned;
+        while !(self.is_finished() || (is_abandoned && service.is_stopping())) {
             self.queue.lock().gathered_bytes = 0;
             let mut messages = 0;
             while in_flight.len() < LOADS_IN_FLIGHT

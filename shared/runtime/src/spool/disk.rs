@@ -54,6 +54,8 @@ pub(super) struct Disk {
     database: Option<Database>,
     pub(super) held: Held,
     pub(super) damaged_files: usize,
+    /// For a file that is begun anew.
+    filters: Vec<String>,
 }
 
 impl Disk {
@@ -64,16 +66,24 @@ impl Disk {
             let cause = format_args!("the spool directory {}: {error}", directory.display());
             Fault::fatal(cause, "Set spool.dir to one that can be written")
         })?;
-        let aside = |count: usize| path.with_extension(format!("damaged-{count}"));
-        let damaged_files = (1..).take_while(|count| aside(*count).exists()).count();
-        let mut disk =
-            Disk { path: path.to_owned(), database: None, held: Held::default(), damaged_files };
+        let aside = path.with_extension("damaged-").to_string_lossy().into_owned();
+        let files = directory.read_dir().into_iter().flatten().flatten();
+        let damaged_files =
+            files.filter(|file| file.path().to_string_lossy().starts_with(&aside)).count();
+        let mut disk = Disk {
+            path: path.to_owned(),
+            database: None,
+            held: Held::default(),
+            damaged_files,
+            filters: Vec::new(),
+        };
         // redb panics on some pages that make no sense.
-        let opened = catch_unwind(AssertUnwindSafe(|| disk.reopen()))
+        let opened = catch_unwind(AssertUnwindSafe(|| disk.open_checked()))
             .unwrap_or_else(|_| Err(Error::Corrupted("a page is unreadable".to_owned())));
         match opened {
             Err(error) if is_damage(&error) => {
-                let aside = aside(damaged_files + 1);
+                let mut names = (1..).map(|count| PathBuf::from(format!("{aside}{count}")));
+                let aside = names.find(|name| !name.exists()).unwrap_or_default();
                 std::fs::rename(path, &aside).or_wait_for(disk.name())?;
                 tracing::error!(
                     "{} is damaged: {error}. Its messages are unsent, in {}",
@@ -86,11 +96,26 @@ impl Disk {
         }
     }
 
+    /// redb looks at its checksums by itself only after a crash.
+    fn open_checked(&mut self) -> Result<Database, Error> {
+        let mut database = self.reopen()?;
+        match (self.held.last > 0).then(|| database.check_integrity().map_err(Error::from)) {
+            Some(Err(error)) if is_damage(&error) => Err(error),
+            // Checking writes too, which a full disk refuses.
+            Some(Err(_)) => {
+                drop(database);
+                self.reopen()
+            }
+            _ => Ok(database),
+        }
+    }
+
     fn name(&self) -> String {
         format!("the spool {}", self.path.display())
     }
 
     pub(super) fn exchange_filters(&mut self, filters: &[String]) -> Result<Vec<String>, Fault> {
+        self.filters = filters.to_vec();
         self.with(|database, _| {
             let transaction = database.begin_write()?;
             let mut table = transaction.open_table(FILTERS)?;
@@ -126,6 +151,11 @@ impl Disk {
         if database.begin_read()?.list_tables()?.next().is_none() {
             let transaction = database.begin_write()?;
             transaction.open_table(PARCELS)?;
+            let mut filters = transaction.open_table(FILTERS)?;
+            self.filters
+                .iter()
+                .try_for_each(|filter| filters.insert(filter.as_str(), ()).map(drop))?;
+            drop(filters);
             transaction.commit()?;
         }
         let mut held = Held::default();
@@ -147,14 +177,20 @@ impl Disk {
     ) -> Result<Outcome, Fault> {
         let mut outcome = self.commit(confirmed, new, settings);
         // Deleting needs room too, so a full disk gets it back only from an empty file.
-        if outcome.is_err()
-            && (1..=confirmed).contains(&self.held.last)
-            && File::create(&self.path).is_ok()
-        {
+        if outcome.is_err() && self.truncate(confirmed) {
             self.held = Held::default();
             outcome = self.commit(confirmed, new, settings);
         }
         outcome
+    }
+
+    /// Not if another process has taken the file since the failure, which let go of its lock.
+    fn truncate(&mut self, confirmed: u64) -> bool {
+        let is_done = |held: Held| (1..=confirmed).contains(&held.last);
+        is_done(self.held)
+            && !matches!(self.reopen(), Err(Error::DatabaseAlreadyOpen))
+            && is_done(self.held)
+            && File::create(&self.path).is_ok()
     }
 
     fn commit(
@@ -175,6 +211,7 @@ impl Disk {
             for (number, parcel) in new {
                 let messages = parcel.messages() as u64;
                 match settings.overflow {
+                    _ if *number <= confirmed => {}
                     Overflow::Wait if held.bytes >= limit => break,
                     Overflow::DropNewest if held.bytes >= limit => outcome.dropped += messages,
                     _ => {

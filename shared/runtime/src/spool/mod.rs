@@ -125,7 +125,14 @@ impl Spool {
         onward: impl Onward,
     ) -> Result<(), Fault> {
         let path = path(service, source, client_id)?;
-        let disk = path.exists().then(|| Disk::open(&path).ok()).flatten();
+        let disk = path
+            .exists()
+            .then(|| {
+                Disk::open(&path)
+                    .inspect_err(|why| tracing::warn!("not sending on an earlier spool: {why}"))
+                    .ok()
+            })
+            .flatten();
         let Some(disk) = disk.filter(|disk| disk.held.last > 0) else { return Ok(()) };
         tracing::info!("sending on {} messages from {}", disk.held.messages, path.display());
         let spool = Spool::on(disk, source);
