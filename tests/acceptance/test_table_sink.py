@@ -349,3 +349,16 @@ def test_a_refused_row_costs_only_itself(city: Site) -> None:
         "SELECT part, code, payload FROM culvert.rejects WHERE mqtt_topic = 'picky/0'"
     )
     assert city.sql(kept) == [("tables.picky", "refused_by_database", b'{"small":10}')]
+
+
+def test_a_name_that_culvert_has_too_is_the_users_table(site: Site) -> None:
+    site.sql("CREATE TABLE public.assets (tag text)")
+    site.configure("""
+        [tables.tags]
+        filter = "tag/{tag}"
+        table = "assets"
+        columns = { tag = "{tag}" }
+    """)
+    site.run("mqtt-ingress table-sink")
+    site.publish([("tag/a", "")])
+    site.expect("SELECT tag FROM public.assets", ("a",))

@@ -69,7 +69,7 @@ pub(crate) fn run() {
 fn catch_up(site: &Site, sink: &str) -> f64 {
     let sink = site.start(sink);
     let reach = |sink: &Process, metric, count| {
-        let deadline = Instant::now() + Duration::from_secs(300);
+        let deadline = Instant::now() + Duration::from_secs(60);
         while sink.metric(metric) < count {
             assert!(Instant::now() < deadline, "the sink is stuck");
             std::thread::sleep(Duration::from_millis(10));

@@ -27,5 +27,10 @@ CROSS JOIN LATERAL (
         SELECT typbasetype, typtypmod FROM under JOIN pg_type USING (oid) WHERE typtype = 'd')
     SELECT oid, typname, CASE WHEN typname IN ('geometry', 'geography') THEN format_type(oid, typmod) END AS spatial
     FROM under JOIN pg_type USING (oid) WHERE typtype <> 'd') base
-WHERE c.oid = to_regclass($1)
+-- A role called culvert has Culvert's own schema first on its path, where `assets` is not the user's.
+WHERE c.oid = coalesce((
+    SELECT own.oid FROM unnest(current_schemas(false)) WITH ORDINALITY AS path (schema, place)
+    JOIN pg_namespace n ON n.nspname = path.schema
+    JOIN pg_class own ON own.relnamespace = n.oid AND ARRAY[own.relname::text] = parse_ident($1)
+    WHERE path.schema <> 'culvert' ORDER BY place LIMIT 1), to_regclass($1))
 GROUP BY c.oid, c.relnamespace, c.relname
