@@ -52,6 +52,8 @@ pub fn forward(
         });
         spool.close();
     });
+    // If this fails, the next start sends some again, which changes nothing.
+    _ = spool.forget(service);
 }
 
 struct Forwarder<'a> {

@@ -17,6 +17,7 @@ pub const LOADS_IN_FLIGHT: usize = 16;
 const LONGEST_REST: Duration = Duration::from_millis(40);
 
 const PATIENCE: Duration = Duration::from_secs(5);
+const LAST_WAIT: Duration = Duration::from_secs(3);
 
 /// The next step.
 pub trait Onward {
@@ -81,7 +82,22 @@ impl Spool {
             }
             service.block_on(self.rest(service, &mut in_flight, sent, messages))?;
         }
-        Ok(())
+        // A load that is on its way would otherwise be sent again at the next start.
+        let landed = async {
+            while let Some(mut load) = in_flight.pop_front() {
+                (&mut load.confirmation).await?;
+                self.land(service, load);
+            }
+            Ok(())
+        };
+        service.block_on(async { tokio::time::timeout(LAST_WAIT, landed).await }).unwrap_or(Ok(()))
+    }
+
+    fn land(&self, service: &Service, load: Load) {
+        self.confirm(load.through, load.received_at);
+        service.metrics.written.add(load.messages);
+        service.metrics.note_write(load.sent_at.elapsed());
+        load.journeys.end();
     }
 
     /// Passes confirmations on as they come, until the next load has gathered and there is room.
@@ -114,11 +130,7 @@ impl Spool {
                 Some(outcome) = oldest => outcome?,
                 () = &mut gathered => return Ok(()),
             }
-            let load = in_flight.pop_front().expect("it has just been confirmed");
-            self.confirm(load.through, load.received_at);
-            service.metrics.written.add(load.messages);
-            service.metrics.note_write(load.sent_at.elapsed());
-            load.journeys.end();
+            self.land(service, in_flight.pop_front().expect("it has just been confirmed"));
             if !had_room {
                 return Ok(());
             }

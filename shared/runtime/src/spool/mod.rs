@@ -138,7 +138,7 @@ impl Spool {
         let spool = Spool::on(disk, source);
         spool.queue.lock().is_abandoned = true;
         spool.carry(service, onward)?;
-        spool.save(service, &[])
+        spool.forget(service)
     }
 
     /// Adds to the filters that the spool has been filled by, and returns those it had before.

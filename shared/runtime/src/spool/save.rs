@@ -18,10 +18,11 @@ impl Spool {
         loop {
             service.metrics.spooled.set_for_broker(&self.name, self.queue.lock().on_disk as i64);
             let (overdue, is_closed) = self.await_overdue();
-            let is_due = is_closed || saved_at.elapsed() > FORGET_EVERY;
             let mut outcome = Ok(());
-            if !overdue.is_empty() || (is_due && self.queue.lock().can_forget()) {
+            if !overdue.is_empty() {
                 (outcome, saved_at) = (self.save(service, &overdue), Instant::now());
+            } else if saved_at.elapsed() > FORGET_EVERY {
+                (outcome, saved_at) = (self.forget(service), Instant::now());
             }
             match outcome {
                 _ if is_closed => return,
@@ -48,7 +49,13 @@ impl Spool {
         (overdue.map(|it| (it.number, it.parcel.clone())).collect(), queue.is_closed)
     }
 
-    pub(super) fn save(&self, service: &Service, new: &[Numbered]) -> Result<(), Fault> {
+    /// Takes what is confirmed off the disk.
+    pub(crate) fn forget(&self, service: &Service) -> Result<(), Fault> {
+        let can_forget = self.queue.lock().can_forget();
+        if can_forget { self.save(service, &[]) } else { Ok(()) }
+    }
+
+    fn save(&self, service: &Service, new: &[Numbered]) -> Result<(), Fault> {
         let confirmed = self.queue.lock().confirmed;
         let outcome = self.disk.lock().update(confirmed, new, &service.config.spool)?;
         service.metrics.spool_dropped.add(outcome.dropped as usize);
