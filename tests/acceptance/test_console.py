@@ -10,7 +10,6 @@ from playwright.sync_api import Browser, Locator, Page, expect
 from .console_kit import (
     MARKUP,
     Console,
-    chromium,
     import_assets,
     login,
     reading,
@@ -23,17 +22,6 @@ from .site import Site
 def site() -> Iterator[Site]:
     with town("all") as (site, _):
         yield site
-
-
-@pytest.fixture(scope="module")
-def console(site: Site) -> Console:
-    return Console(site)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

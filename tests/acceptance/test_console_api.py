@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import Browser, Route, expect
 
-from .console_kit import ASSETS, FORMULA, Console, chromium, login, reading, town
+from .console_kit import ASSETS, FORMULA, Console, login, reading, town
 from .site import Site, eventually
 
 
@@ -40,17 +40,6 @@ def site() -> Iterator[Site]:
         eventually(lambda: status(site)["stages"][0]["lag_records"] >= 7, "a backlog")
         ingress.stop()
         yield site
-
-
-@pytest.fixture(scope="module")
-def console(site: Site) -> Console:
-    return Console(site)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with chromium() as browser:
-        yield browser
 
 
 def status(site: Site) -> Any:
