@@ -38,8 +38,8 @@ class Answer(NamedTuple):
 
 
 class Console:
-    def __init__(self, site: Site, **settings: str) -> None:
-        self.service = site.run("console", CONSOLE__LISTEN="127.0.0.1:0", **settings)
+    def __init__(self, site: Site, services: str = "console", **settings: str) -> None:
+        self.service = site.run(services, CONSOLE__LISTEN="127.0.0.1:0", **settings)
         self.url = re.findall(r"console at (\S+)", self.service.log.read_text())[0]
 
     def ask(

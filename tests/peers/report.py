@@ -38,7 +38,7 @@ def _median(runs: list[Figures], figure: str) -> float:
     return statistics.median(run[figure] for run in runs)
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}"
 
 
@@ -52,7 +52,7 @@ def _verdict(value: float, target: Target | None, unit: str = "") -> Line:
 
 def _compare(title: str, ours: float, theirs: float, target: Target | None) -> Line:
     ratio = ours / theirs
-    figures = [_number(ours), _number(theirs), f"{ratio:.2f}×"]
+    figures = [number(ours), number(theirs), f"{ratio:.2f}×"]
     return [title, *figures, *_verdict(ratio, target, "×")]
 
 
@@ -64,14 +64,14 @@ def _lines(measure: str, rounds: Rounds, python_mib: float) -> Iterator[Line]:
     def alone(
         title: str, values: tuple[float, ...], target: Target | None, unit: str = ""
     ) -> Line:
-        cells = [*map(_number, values), "", ""][:3]
+        cells = [*map(number, values), "", ""][:3]
         return [title, *cells, *_verdict(values[0], target, unit)]
 
     rate = f"{TITLES.get(measure)}, messages a second"
     if measure == "mosquitto":
         yield _compare(rate, *both("rate"), ("over", 1))
         ceiling = _median(rounds[CEILING], "rate")
-        title = f"… as a percentage of the broker's ceiling, {_number(ceiling)}"
+        title = f"… as a percentage of the broker's ceiling, {number(ceiling)}"
         shares = tuple(100 * it / ceiling for it in both("rate"))
         yield alone(title, shares, ("at least", 85), "%")
         yield _compare("… own CPU, µs a message", *both("own_us"), ("at most", 0.5))
@@ -97,7 +97,7 @@ def _lines(measure: str, rounds: Rounds, python_mib: float) -> Iterator[Line]:
         )
 
 
-def _table(head: Line, lines: list[Line]) -> str:
+def table(head: Line, lines: list[Line]) -> str:
     rows = [head, ["---"] * len(head), *lines]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -106,12 +106,12 @@ def markdown(results: dict[str, Rounds], python_mib: float) -> str:
     head = ["Measure", Culvert.name, MqBridge.name, "Ratio", "Target", "Met"]
     lines = [it for name in results for it in _lines(name, results[name], python_mib)]
     cpu = [
-        [title, side, *(_number(_median(results[name][side], it)) for it in CPU_USERS)]
+        [title, side, *(number(_median(results[name][side], it)) for it in CPU_USERS)]
         for name, title in TITLES.items()
         if name in results
         for side in (Culvert.name, MqBridge.name)
     ]
-    tables = [_table(head, lines)]
+    tables = [table(head, lines)]
     if cpu:
-        tables.append(_table(["CPU µs a message", "", *CPU_USERS.values()], cpu))
+        tables.append(table(["CPU µs a message", "", *CPU_USERS.values()], cpu))
     return "\n\n".join(tables)

@@ -27,10 +27,26 @@ def peak_mib(pid: int) -> float:
     return _peak_mib(Path(f"/proc/{pid}/status").read_text())
 
 
+def resident_mib(pid: int) -> float:
+    return _field(Path(f"/proc/{pid}/status").read_text(), "VmRSS") / 1024
+
+
+def threads(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/task"))
+
+
+def open_files(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
 def bare_python_mib() -> float:
     program = "print(open('/proc/self/status').read())"
     return _peak_mib(subprocess.check_output([*PYTHON, "-c", program], text=True))
 
 
 def _peak_mib(status: str) -> float:
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return _field(status, "VmHWM") / 1024
+
+
+def _field(status: str, name: str) -> int:
+    return int(status.partition(f"{name}:")[2].split()[0])

@@ -25,9 +25,13 @@ def connect(client_id: str, version: int) -> bytes:
     return packet(CONNECT, head + largest_receive_maximum + text(client_id))
 
 
-def publish(topic: str, payload: str, packet_id: int, version: int) -> bytes:
+def packet_id(number: int) -> int:
+    return number % 65_535 + 1
+
+
+def publish(topic: str, payload: str, identifier: int, version: int) -> bytes:
     properties = NO_PROPERTIES if version == 5 else b""
-    body = text(topic) + packet_id.to_bytes(2) + properties + payload.encode()
+    body = text(topic) + identifier.to_bytes(2) + properties + payload.encode()
     return packet(PUBLISH, body)
 
 

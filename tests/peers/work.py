@@ -3,7 +3,7 @@
 import time
 from functools import cache
 
-from .wire import Packets, publish
+from .wire import Packets, packet_id, publish
 
 SENSORS = 1_000
 INTERVAL_SECONDS = 60
@@ -29,12 +29,13 @@ Row = tuple[str, int, float, bool, int, float, float]
 class Work:
     """A reading a minute from each sensor, ending about now."""
 
-    def __init__(self, size: int) -> None:
-        self.first_time = int(time.time()) - size // SENSORS * INTERVAL_SECONDS
+    def __init__(self, size: int, sensors: int = SENSORS) -> None:
+        self.sensors = sensors
+        self.first_time = int(time.time()) - size // sensors * INTERVAL_SECONDS
         self.packets = cache(self._packets)
 
     def row(self, number: int) -> Row:
-        turn, sensor = divmod(number, SENSORS)
+        turn, sensor = divmod(number, self.sensors)
         noise = number * 2_654_435_761 >> 7
         return (
             f"{ID_PREFIX}{sensor:0{ID_DIGITS}}",
@@ -49,15 +50,15 @@ class Work:
     def key_sql(self, number: str) -> tuple[str, str]:
         """The first two values of `row`, from an SQL expression for the number."""
         return (
-            f"'{ID_PREFIX}' || lpad(mod({number}, {SENSORS})::text, {ID_DIGITS}, '0')",
-            f"{self.first_time}::bigint + {number} / {SENSORS} * {INTERVAL_SECONDS}",
+            f"'{ID_PREFIX}' || lpad(mod({number}, {self.sensors})::text, {ID_DIGITS}, '0')",
+            f"{self.first_time}::bigint + {number} / {self.sensors} * {INTERVAL_SECONDS}",
         )
 
-    def _packets(self, numbers: range, version: int) -> Packets:
-        def make(number: int) -> bytes:
-            sensor, at, tilt, _, *others = self.row(number)
-            topic = f"city/manholes/north/{sensor}/telemetry"
-            payload = PAYLOAD.format(sensor, at, tilt, *others)
-            return publish(topic, payload, number % 65_535 + 1, version)
+    def message(self, number: int) -> tuple[str, str]:
+        sensor, at, tilt, _, *others = self.row(number)
+        topic = f"city/manholes/north/{sensor}/telemetry"
+        return topic, PAYLOAD.format(sensor, at, tilt, *others)
 
-        return Packets(b"".join(map(make, numbers)), len(numbers))
+    def _packets(self, numbers: range, version: int) -> Packets:
+        made = (publish(*self.message(it), packet_id(it), version) for it in numbers)
+        return Packets(b"".join(made), len(numbers))
