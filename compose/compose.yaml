@@ -1,4 +1,4 @@
-# Culvert and its servers on one machine. Run ./make-passwords first; see docs/compose.md.
+# Culvert and its servers on one machine. Run ./make-passwords first; see docs/deployment.md.
 name: culvert
 
 x-server: &server

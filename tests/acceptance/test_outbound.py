@@ -1,4 +1,4 @@
-"""A table's changes out to a real subscriber; see docs/outbound.md."""
+"""A table's changes out to a real subscriber; see docs/tables.md."""
 
 import json
 import math

@@ -121,7 +121,7 @@ def restore_older_dump(blow: Blow) -> None:
     postgres.administer("CREATE DATABASE restored")
     run("pg_restore", "--exit-on-error", "--dbname", postgres.url("restored"), dump)
     sleep(blow.seconds)
-    # No dump holds a slot, so this follows "A restored database" in docs/outbound.md.
+    # No dump holds a slot, so this follows "After a restore" in docs/tables.md.
     slot = f"{name}_samples"
     passed = (
         f"SELECT 1 FROM pg_replication_slots WHERE confirmed_flush_lsn >= '{dumped_at}'"
