@@ -8,6 +8,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
+use crate::kafka::SharedProbe;
 use crate::service::Shutdown;
 use crate::telemetry::{Telemetry, Tracer};
 use crate::{Config, Service};
@@ -32,13 +33,11 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     let mut terminate = signal(SignalKind::terminate()).map_err(out_of_resources)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(out_of_resources)?;
     let (config, shutdown) = (Arc::new(config), Shutdown::default());
-    let telemetry = Telemetry::new();
+    let (telemetry, probe) = (Telemetry::new(), SharedProbe::default());
     let new = |&(name, entry): &(&'static str, Entry)| {
         let tracer = Tracer::new(&config.traces, name)?.map(Arc::new);
-        Ok((
-            Service { tracer, ..Service::new(name, config.clone(), &telemetry, shutdown.clone()) },
-            entry,
-        ))
+        let service = Service::new(name, config.clone(), &telemetry, shutdown.clone());
+        Ok((Service { tracer, probe: probe.clone(), ..service }, entry))
     };
     let services = services.iter().map(new).collect::<Result<Vec<_>, Fault>>()?;
     let healths = services.iter().map(|(service, _)| service.health.clone()).collect();
@@ -59,11 +58,11 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
     running.close();
 
     tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = shutdown.requested.cancelled() => {}
-    () = running.wait() => {}
-        }
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = shutdown.requested.cancelled() => {}
+        () = running.wait() => {}
+    }
     tracing::info!("draining");
     shutdown.requested.cancel();
     if tokio::time::timeout(DRAIN_DEADLINE, running.wait()).await.is_err() {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::Config;
+use crate::kafka::SharedProbe;
 use crate::telemetry::{Health, Metrics, Telemetry, Tracer};
 
 /// What a service is given. Each runs on a thread of its own, where it may block.
@@ -20,6 +21,7 @@ pub struct Service {
     pub health: Health,
     pub metrics: Arc<Metrics>,
     pub(crate) tracer: Option<Arc<Tracer>>,
+    pub(crate) probe: SharedProbe,
     pub(crate) shutdown: Shutdown,
     pub(crate) runtime: Handle,
     /// A command gives up after this; a service never does.
@@ -56,6 +58,7 @@ impl Service {
             health,
             metrics,
             tracer: None,
+            probe: SharedProbe::default(),
             shutdown,
             runtime: Handle::current(),
             patience: None,

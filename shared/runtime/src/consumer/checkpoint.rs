@@ -90,9 +90,7 @@ impl<'a> Checkpoints<'a> {
                 producer.send(record.partition(partition).key(key.as_bytes()))
             })?;
         }
-        let confirmed =
-            async { tokio::time::timeout(TRANSACTION_TIMEOUT, delivery.confirmation()).await };
-        self.cluster.service.block_on(confirmed).or_wait_for("Kafka")??;
+        delivery.wait(&self.cluster.service, TRANSACTION_TIMEOUT)?;
         let (offsets, generation) = (group.list(offsets)?, group.generation()?);
         let producer = producer.within(TRANSACTION_TIMEOUT, move |client| {
             client.send_offsets_to_transaction(&offsets, &generation, TRANSACTION_TIMEOUT)?;

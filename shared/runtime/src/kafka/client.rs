@@ -1,5 +1,7 @@
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use culvert_model::Fault;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -49,6 +51,29 @@ pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
         // Any other value skips records in silence.
         .set("auto.offset.reset", "error");
     settings
+}
+
+/// Asks questions, so that none waits behind a consumer's long poll.
+pub(super) type Probe = BaseConsumer<Complaints>;
+
+/// One serves a whole process, since each client has threads of its own.
+#[derive(Clone, Default)]
+pub(crate) struct SharedProbe(Arc<Mutex<Weak<Probe>>>);
+
+impl SharedProbe {
+    pub(super) fn get(&self, service: &Service) -> Result<Arc<Probe>, Fault> {
+        let mut shared = self.0.lock();
+        if let Some(probe) = shared.upgrade() {
+            return Ok(probe);
+        }
+        let probe = settings(&service.config.kafka, &service.name, &[])
+            .set("isolation.level", "read_uncommitted")
+            .create_with_context(Complaints::default())
+            .map_err(|error| Fault::fatal(error, "Check the kafka settings"))?;
+        let probe = Arc::new(probe);
+        *shared = Arc::downgrade(&probe);
+        Ok(probe)
+    }
 }
 
 /// Keeps librdkafka's last complaint, which names the cause that a timeout hides.

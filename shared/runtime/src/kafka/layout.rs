@@ -3,7 +3,7 @@
 use culvert_model::{Fault, OrWait};
 use rdkafka::producer::BaseRecord;
 
-use super::cluster::Shape;
+use super::create::Shape;
 use super::{Cluster, Delivery, LAYOUT, Producer, TIMEOUT};
 
 impl Cluster {
@@ -35,12 +35,14 @@ impl Cluster {
         if self.recall(key).is_some_and(|known| known == value) {
             return Ok(());
         }
-        let (producer, delivery) = (Producer::new(&self.service, [])?, Delivery::new());
+        let delivery = Delivery::new();
         let topic = self.service.config.kafka.name(LAYOUT);
         let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);
-        producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
-        let confirmed = async { tokio::time::timeout(TIMEOUT, delivery.confirmation()).await };
-        self.service.block_on(confirmed).or_wait_for("Kafka")??;
+        let write = |producer: &Producer| {
+            producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
+            delivery.wait(&self.service, TIMEOUT)
+        };
+        self.layout_writer.with(|| Producer::new(&self.service, []), write)?;
         self.layout.lock().insert(key.to_owned(), value.to_owned());
         Ok(())
     }

@@ -3,6 +3,7 @@
 pub(crate) mod check;
 mod client;
 mod cluster;
+mod create;
 mod describe;
 mod follower;
 mod lag;
@@ -12,8 +13,9 @@ mod producer;
 mod record;
 mod registry;
 mod scan;
+mod spare;
 
-pub(crate) use client::{Complaints, TIMEOUT, consumer_settings};
+pub(crate) use client::{Complaints, SharedProbe, TIMEOUT, consumer_settings};
 pub use cluster::{Cluster, Topic};
 pub use follower::Follower;
 pub use outbox::{Outbox, Output};

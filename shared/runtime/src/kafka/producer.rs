@@ -125,6 +125,11 @@ impl Delivery {
         self.ticket.clone()
     }
 
+    pub(crate) fn wait(self, service: &Service, limit: Duration) -> Result<(), Fault> {
+        let confirmed = async { tokio::time::timeout(limit, self.confirmation()).await };
+        service.block_on(confirmed).or_wait_for("Kafka")?
+    }
+
     pub fn confirmation(self) -> Confirmation {
         let outcome = self.outcome;
         Box::pin(async {
