@@ -123,7 +123,7 @@ impl Relay<'_> {
         if !rejects.is_empty() {
             let database = self.slot.database;
             database.migrate(self.service.config.gis.srid.0, WhenAbsent::Create).await?;
-            database.write(&Batch { rejects, ..Batch::default() }, &[]).await?;
+            database.write(&[Batch { rejects, ..Batch::default() }], &[]).await?;
         }
         self.slot.advance(if messages < ROUND_MESSAGES { end.max(last) } else { last }).await?;
         Ok(changes)

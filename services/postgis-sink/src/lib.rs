@@ -5,9 +5,9 @@ mod upkeep;
 use culvert_decode::Projector;
 use culvert_model::{Action, Episode, Event, Fault, Keyed, Registration, Rejected};
 use culvert_runtime::Service;
-use culvert_runtime::consumer::{self, Offsets, Partition, Projection, Stage, Stateless};
+use culvert_runtime::consumer::{self, Batches, Offsets, Partition, Projection, Stage, Stateless};
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Record};
-use culvert_store::{Batch, Change, Registered};
+use culvert_store::{Change, Registered};
 
 const READINGS: usize = 0;
 const ALERTS: usize = 1;
@@ -36,7 +36,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         rejects: AvroReader::new(service)?,
         registrations: AvroReader::new(service)?,
         actions: AvroReader::new(service)?,
-        batch: Batch::default(),
+        batches: Batches::new(),
     };
     consumer::run(&cluster, &inputs, sink)
 }
@@ -50,43 +50,46 @@ struct Sink<'a> {
     rejects: AvroReader<Rejected>,
     registrations: AvroReader<Registration>,
     actions: AvroReader<Action>,
-    batch: Batch,
+    batches: Batches,
 }
 
 impl Stage for Sink<'_> {
     type State = Stateless;
 
     fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
-        let bytes = record.value();
+        let partition = Partition { input: record.input, number: record.partition() };
+        let (bytes, batch) = (record.value(), self.batches.entry(partition).or_default());
         let taken = match record.input {
-            READINGS => {
-                self.events.read(bytes)?.inspect(|it| record.holds(it)).map(|it| self.take(it))
-            }
-            ALERTS => self.episodes.read(bytes)?.map(|episode| self.batch.episodes.push(episode)),
-            REJECTS => self.rejects.read(bytes)?.map(|rejected| self.batch.rejects.push(rejected)),
+            READINGS => self.events.read(bytes)?.map(|event| {
+                record.holds(&event);
+                let srid = self.service.config.gis.srid.0;
+                batch
+                    .changes
+                    .extend(Change::of(event).map(|it| reproject(it, &mut self.projector, srid)));
+            }),
+            ALERTS => self.episodes.read(bytes)?.map(|episode| batch.episodes.push(episode)),
+            REJECTS => self.rejects.read(bytes)?.map(|rejected| batch.rejects.push(rejected)),
             ASSETS => self.registrations.read(bytes)?.map(|registration| {
                 let projected = self.projector.place(&registration.entry);
-                self.batch.registered.push(Registered { registration, projected });
+                batch.registered.push(Registered { registration, projected });
             }),
-            _ => self.actions.read(bytes)?.map(|action| self.batch.actions.push(action)),
+            _ => self.actions.read(bytes)?.map(|action| batch.actions.push(action)),
         };
         if let Err(reject) = taken {
             let rejected = record.unreadable(reject);
             self.service.metrics.note_reject(&rejected);
-            self.batch.rejects.push(rejected);
+            batch.rejects.push(rejected);
         }
         Ok(())
     }
 
     fn write(&mut self, offsets: &Offsets) -> Result<Confirmation, Fault> {
-        let changes = Vec::with_capacity(self.batch.changes.len() * 5 / 4);
-        let batch = std::mem::replace(&mut self.batch, Batch { changes, ..Batch::default() });
-        self.projection.write(batch, offsets)
+        self.projection.write(std::mem::take(&mut self.batches), offsets)
     }
 
     fn discard(&mut self) {
         self.projection.disconnect();
-        self.batch = Batch::default();
+        self.batches.clear();
     }
 
     fn stored_offsets(&mut self, partitions: &[Partition]) -> Result<Option<Offsets>, Fault> {
@@ -94,16 +97,12 @@ impl Stage for Sink<'_> {
     }
 }
 
-impl Sink<'_> {
-    fn take(&mut self, event: Event) {
-        let Some(mut change) = Change::of(event) else { return };
-        // The log may be older than the choice of gis.srid.
-        let srid = self.service.config.gis.srid.0;
-        if let Some(position) = &mut change.reading.position
-            && position.projected.is_none_or(|point| point.epsg != srid)
-        {
-            position.projected = self.projector.project(position.lon, position.lat);
-        }
-        self.batch.changes.push(change);
+/// The log may be older than the choice of gis.srid.
+fn reproject(mut change: Change, projector: &mut Projector, srid: i32) -> Change {
+    if let Some(position) = &mut change.reading.position
+        && position.projected.is_none_or(|point| point.epsg != srid)
+    {
+        position.projected = projector.project(position.lon, position.lat);
     }
+    change
 }

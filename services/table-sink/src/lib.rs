@@ -106,7 +106,8 @@ impl Stage for Sink<'_> {
         let offsets = offsets.iter().map(never_back).collect();
         let (user_rows, rejects) =
             (std::mem::take(&mut self.schedule).into_rows(), std::mem::take(&mut self.rejects));
-        self.projection.write(Batch { user_rows, rejects, ..Batch::default() }, &offsets)
+        let batch = Batch { user_rows, rejects, ..Batch::default() };
+        self.projection.write([(ONLY, batch)].into(), &offsets)
     }
 
     fn discard(&mut self) {

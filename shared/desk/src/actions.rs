@@ -40,6 +40,6 @@ pub fn shelving(duration: Duration, by: &str, note: &str) -> Result<Action, &'st
 pub fn take(service: &Service, cluster: &Cluster, actions: &[Action]) -> Result<(), Fault> {
     publish::to_table(service, cluster, kafka::ACTIONS, actions, |action| action.id.clone())?;
     let batch = Batch { actions: actions.to_vec(), ..Batch::default() };
-    publish::to_database(service, async |database| database.write(&batch, &[]).await.map(drop));
+    publish::to_database(service, async |database| database.write(&[batch], &[]).await.map(drop));
     Ok(())
 }

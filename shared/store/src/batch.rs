@@ -22,6 +22,7 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
+/// Records of one partition, in log order.
 #[derive(Default)]
 pub struct Batch {
     pub changes: Vec<Change>,
@@ -52,14 +53,15 @@ impl AddAssign for Written {
 }
 
 impl Database {
-    pub async fn write(&self, batch: &Batch, moves: &[Move]) -> Result<Written, Fault> {
+    pub async fn write(&self, batches: &[Batch], moves: &[Move]) -> Result<Written, Fault> {
         let transaction = async {
-            self.ensure_partitions(&batch.changes).await.or_wait_for(DATABASE)?;
+            let changes = by_key(batches.iter().flat_map(|it| &it.changes));
+            self.ensure_partitions(&changes).await.or_wait_for(DATABASE)?;
             self.client.batch_execute(BEGIN).await.or_wait_for(DATABASE)?;
             // The offsets' locks hold off a restore that begins after this check.
             self.move_offsets(moves).await?;
             self.check_whole().await?;
-            let written = self.write_rows(batch).await.or_wait_for(DATABASE)?;
+            let written = self.write_rows(changes, batches).await.or_wait_for(DATABASE)?;
             let is_owed = self.owes_notice.load(Relaxed) || written.rows > 0;
             let is_sent = is_owed && self.notify_maps().await.or_wait_for(DATABASE)?;
             self.owes_notice.store(is_owed && !is_sent, Relaxed);
@@ -69,29 +71,34 @@ impl Database {
         tokio::time::timeout(DEADLINE, transaction).await.or_wait_for(DATABASE)?
     }
 
-    async fn write_rows(&self, batch: &Batch) -> Result<Written, Error> {
-        let mut written = self.write_changes(&batch.changes).await?;
-        let registered: Vec<_> = batch.registered.iter().collect();
+    /// For a connection that may stay idle, and so would not tell maps of its last change.
+    pub fn leave_notice_to(&self, other: &Database) {
+        other.owes_notice.fetch_or(self.owes_notice.swap(false, Relaxed), Relaxed);
+    }
+
+    async fn write_rows(&self, changes: Vec<&Change>, batches: &[Batch]) -> Result<Written, Error> {
+        let mut written = self.write_changes(changes).await?;
+        let registered = all(batches, |it| &it.registered);
         written += self.isolating(&registered, |some| self.write_registrations(some)).await?;
-        let episodes: Vec<_> = batch.episodes.iter().collect();
+        let episodes = all(batches, |it| &it.episodes);
         written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
-        let actions: Vec<_> = batch.actions.iter().collect();
+        let actions = all(batches, |it| &it.actions);
         written += self.isolating(&actions, |some| self.write_actions(some)).await?;
-        for UserRows { statement, rows } in &batch.user_rows {
+        for UserRows { statement, rows } in all(batches, |it| &it.user_rows) {
             let rows: Vec<_> = rows.iter().collect();
             written += self.isolating(&rows, |some| self.write_user_rows(statement, some)).await?;
         }
-        let rejects: Vec<_> = batch.rejects.iter().chain(&written.refused).collect();
+        let mut rejects = all(batches, |it| &it.rejects);
+        rejects.extend(&written.refused);
         written.rows += self.write_rejects(&rejects).await?;
         Ok(written)
     }
 
-    async fn write_changes(&self, changes: &[Change]) -> Result<Written, Error> {
+    async fn write_changes(&self, mut changes: Vec<&Change>) -> Result<Written, Error> {
         if changes.is_empty() {
             return Ok(Written::default());
         }
-        let (mut written, mut changes, horizon) =
-            (Written::default(), by_key(changes), self.horizon().await?);
+        let (mut written, horizon) = (Written::default(), self.horizon().await?);
         changes.retain(|change| {
             match change.reading.observed_at {
                 time if !STORABLE.contains(&time) => {
@@ -154,8 +161,12 @@ impl Database {
     }
 }
 
+fn all<T>(batches: &[Batch], part: impl Fn(&Batch) -> &Vec<T>) -> Vec<&T> {
+    batches.iter().flat_map(part).collect()
+}
+
 /// Each key keeps its log order. Sinks then lock rows in one order, and fill index pages in turn.
-fn by_key(changes: &[Change]) -> Vec<&Change> {
+fn by_key<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<&'a Change> {
     // Comparing text for every change would cost more than the rest of the write.
     let mut by_sensor = foldhash::HashMap::<&str, Vec<&Change>>::default();
     for change in changes {

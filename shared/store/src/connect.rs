@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use culvert_model::{Fault, OrWait};
 use culvert_tls::Files;
-use postgres_native_tls::MakeTlsConnector;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -12,6 +11,7 @@ use tokio_postgres::{Client, Config, Error};
 use url::form_urlencoded;
 
 use crate::history::Days;
+use crate::tls::Tls;
 
 pub(crate) const DATABASE: &str = "the database";
 
@@ -60,7 +60,7 @@ impl Drop for Database {
 
 struct Settings {
     config: Config,
-    tls: MakeTlsConnector,
+    tls: Tls,
     /// The first to try, and the one to fall back on.
     modes: (SslMode, Option<SslMode>),
 }
@@ -120,10 +120,6 @@ impl Settings {
         let mut tls = Files { ca: ca.filter(|_| !trusts_system), certificate, key }.connector()?;
         tls.danger_accept_invalid_certs(!checks_chain)
             .danger_accept_invalid_hostnames(!(checks_name || trusts_system));
-        Ok(Settings {
-            config,
-            tls: MakeTlsConnector::new(tls.build().or_wait_for(DATABASE)?),
-            modes,
-        })
+        Ok(Settings { config, tls: Tls(tls.into()), modes })
     }
 }

@@ -20,7 +20,7 @@ pub(crate) const STORABLE: std::ops::Range<Time> = Time(0)..Time(84_006 * DAY);
 
 impl Database {
     /// Outside the batch's transaction, so that the lock that attaching takes is brief.
-    pub(crate) async fn ensure_partitions(&self, changes: &[Change]) -> Result<(), Error> {
+    pub(crate) async fn ensure_partitions(&self, changes: &[&Change]) -> Result<(), Error> {
         let mut new_days = Vec::new();
         {
             let mut ensured = self.ensured_days.lock().unwrap_or_else(PoisonError::into_inner);

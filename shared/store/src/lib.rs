@@ -17,6 +17,7 @@ mod offsets;
 mod rejects;
 mod schema;
 mod slots;
+mod tls;
 mod user_tables;
 
 pub use alarms::AlarmQuery;

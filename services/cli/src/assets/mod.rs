@@ -146,7 +146,7 @@ fn store(
                 registered: registered.by_ref().take(ENTRIES_PER_WRITE).collect(),
                 ..Batch::default()
             };
-            database.write(&batch, &[]).await?;
+            database.write(&[batch], &[]).await?;
         }
         if changes.len() >= ENTRIES_PER_WRITE / 10 {
             database.analyze_assets().await

@@ -15,7 +15,7 @@ use culvert_model::{Fault, Keyed, avro};
 use crate::kafka::{Cluster, Confirmation, Record, Topic};
 use crate::service::Backoff;
 use crate::telemetry::Health;
-pub use projection::Projection;
+pub use projection::{Batches, Projection};
 use pump::Pump;
 
 /// A partition of one of a stage's inputs.

@@ -1,5 +1,7 @@
 //! A stage's link to the database, where its place in the log is stored with its rows.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use culvert_model::Fault;
@@ -9,10 +11,17 @@ use super::{Offsets, Partition};
 use crate::Service;
 use crate::kafka::{Cluster, Confirmation, Topic};
 
+/// A quiet site needs one connection only.
+const WORTH_SHARING: usize = 500;
+
+pub type Batches = BTreeMap<Partition, Batch>;
+
 pub struct Projection<'a> {
     service: &'a Service,
     inputs: &'a [Topic],
     database: Option<Arc<Database>>,
+    /// One connection uses one of the server's cores, so a second shares a backlog, if it is let in.
+    helper: OnceCell<Option<Arc<Database>>>,
     when_absent: WhenAbsent,
     /// What the database holds, once the write in flight has committed.
     pub stored: Offsets,
@@ -21,10 +30,16 @@ pub struct Projection<'a> {
 impl<'a> Projection<'a> {
     /// Waits for the database, with its lag on show meanwhile.
     pub fn open(cluster: &'a Cluster, inputs: &'a [Topic]) -> Result<Projection<'a>, Fault> {
-        let (service, stored) = (&cluster.service, Offsets::new());
+        let service = &cluster.service;
         cluster.inputs.get_or_init(|| inputs.to_vec());
-        let mut projection =
-            Projection { service, inputs, database: None, when_absent: WhenAbsent::Create, stored };
+        let mut projection = Projection {
+            service,
+            inputs,
+            database: None,
+            helper: OnceCell::new(),
+            when_absent: WhenAbsent::Create,
+            stored: Offsets::new(),
+        };
         service.keep_trying(|| projection.database()).map(|_| projection)
     }
 
@@ -42,26 +57,63 @@ impl<'a> Projection<'a> {
 
     /// After a fault, which rolls back whatever had begun.
     pub fn disconnect(&mut self) {
-        self.database = None;
+        (self.database, self.helper) = Default::default();
     }
 
-    pub fn write(&mut self, batch: Batch, offsets: &Offsets) -> Result<Confirmation, Fault> {
-        let (database, metrics) = (self.database()?, self.service.metrics.clone());
-        let moves: Vec<_> = (offsets.iter())
-            .map(|(&at, &to)| Move {
+    /// Each partition's rows and offset commit together.
+    pub fn write(
+        &mut self,
+        mut batches: Batches,
+        offsets: &Offsets,
+    ) -> Result<Confirmation, Fault> {
+        let (database, mut offsets) = (self.database()?, offsets.clone());
+        let half = half_of(&batches);
+        let Some(helper) = (!half.is_empty()).then(|| self.helper()).flatten() else {
+            return Ok(self.transaction(database, batches, offsets));
+        };
+        let helped = self.transaction(
+            helper.clone(),
+            batches.extract_if(.., |at, _| half.contains(at)).collect(),
+            offsets.extract_if(.., |at, _| half.contains(at)).collect(),
+        );
+        let rest = self.transaction(database.clone(), batches, offsets);
+        Ok(Box::pin(async move {
+            tokio::try_join!(helped, rest).map(|_| helper.leave_notice_to(&database))
+        }))
+    }
+
+    fn helper(&self) -> Option<Arc<Database>> {
+        let connect = || {
+            let url = self.service.config.database_url()?;
+            self.service.block_on(Database::connect(url)).map(Arc::new)
+        };
+        let note = |fault: &Fault| tracing::info!("writing on one connection; a second is {fault}");
+        self.helper.get_or_init(|| connect().inspect_err(note).ok()).clone()
+    }
+
+    fn transaction(
+        &mut self,
+        database: Arc<Database>,
+        batches: Batches,
+        to: Offsets,
+    ) -> Confirmation {
+        let (batches, metrics) =
+            (Vec::from_iter(batches.into_values()), self.service.metrics.clone());
+        let moves: Vec<_> = (to.into_iter())
+            .map(|(at, to)| Move {
                 partition: self.in_log(at),
                 from: self.stored.insert(at, to),
                 to,
             })
             .collect();
-        Ok(Box::pin(async move {
-            let written = database.write(&batch, &moves).await?;
+        Box::pin(async move {
+            let written = database.write(&batches, &moves).await?;
             metrics.written.add(written.rows);
             metrics.conflicts.add(written.conflicts);
             metrics.ignored.add(written.expired);
             written.refused.iter().for_each(|rejected| metrics.note_reject(rejected));
             Ok(())
-        }))
+        })
     }
 
     pub fn read_offsets(&mut self, partitions: &[Partition]) -> Result<Offsets, Fault> {
@@ -78,4 +130,20 @@ impl<'a> Projection<'a> {
         let Topic { name, id, .. } = &self.inputs[input];
         LogPartition { topic: name.clone(), topic_id: *id, number }
     }
+}
+
+/// The partitions that hold about half the readings, if they are worth a transaction of their own.
+fn half_of(batches: &Batches) -> Vec<Partition> {
+    let mut sizes = Vec::from_iter(batches.iter().map(|(at, batch)| (batch.changes.len(), *at)));
+    sizes.sort_unstable();
+    let (mut kept, mut given, mut half) = (0, 0, Vec::new());
+    for (size, partition) in sizes.into_iter().rev() {
+        if given < kept {
+            given += size;
+            half.push(partition);
+        } else {
+            kept += size;
+        }
+    }
+    if given < WORTH_SHARING { Vec::new() } else { half }
 }
