@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use culvert_model::Time;
 use culvert_runtime::mqtt::{Connection, Incoming, Outgoing, Session};
-
 use culvert_simulator::Fleet;
 
 use crate::median;

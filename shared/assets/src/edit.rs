@@ -77,8 +77,8 @@ pub(crate) fn place(
         ));
     }
     new.rezeroed_at.retain(|time| stay.is_some() && Some(*time) >= at);
-    // Two moves at one time are a correction, and so is a date for a stay that had none.
 
+    // Two moves at one time are a correction, and so is a date for a stay that had none.
     let replaced =
         current.filter(|current| is_unchanged || installations[*current].installed_at == at);
     if let Some(current) = current {

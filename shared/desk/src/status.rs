@@ -7,7 +7,6 @@ use culvert_runtime::kafka::{self, Cluster, Topic};
 use culvert_runtime::mqtt::Condition;
 use culvert_runtime::{Service, clock};
 use culvert_store::Database;
-
 use serde_json::{Value, json};
 
 const FRAME_WINDOW: Duration = Duration::from_hours(1);

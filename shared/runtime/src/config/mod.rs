@@ -14,13 +14,11 @@ mod validate;
 mod web_server;
 
 use std::collections::BTreeMap;
-
 use std::time::Duration;
 
 use culvert_decode::{Decoder, Epsg, Format, Profiles, Projector, Route};
 use culvert_model::{Fault, Period, Point};
 use culvert_rules::Rules;
-
 use serde::Deserialize;
 
 pub use broker::{Broker, MqttVersion};
@@ -33,9 +31,9 @@ pub use spool::{Edge, Overflow, Spool};
 pub use tables::{Geometry, Origin, Outbound, Table};
 pub use telemetry::{Http, Log, LogFormat, Traces};
 pub(crate) use validate::topic_name;
+pub use web_server::WebServer;
 
 const KEY_ALONE: &str = "key_file is given without cert_file";
-pub use web_server::WebServer;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]

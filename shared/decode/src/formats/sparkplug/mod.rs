@@ -8,7 +8,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use culvert_model::{Reject, RejectCode, Text, Time, TimeSource};
-
 use prost::Message;
 use smallvec::SmallVec;
 
