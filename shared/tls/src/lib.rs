@@ -16,6 +16,17 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
+    pub fn are_given(self) -> bool {
+        self.ca.is_some() || self.certificate.is_some()
+    }
+
+    pub fn validate(self) -> Result<(), String> {
+        if self.key.is_some() && self.certificate.is_none() {
+            return Err("key_file is given without cert_file".to_owned());
+        }
+        Ok(())
+    }
+
     /// It verifies the server's chain and name.
     pub fn connector(self) -> Result<TlsConnectorBuilder, Fault> {
         let read = |file: &Path| std::fs::read(file).or_wait_for(file.display());
@@ -26,7 +37,9 @@ impl Files<'_> {
                 return Err(Fault::waiting_for(file.display(), "it holds no PEM block"));
             }
             tls.disable_built_in_roots(true);
-            roots.into_iter().for_each(|root| _ = tls.add_root_certificate(root));
+            for root in roots {
+                tls.add_root_certificate(root);
+            }
         }
         if let Some(file) = self.certificate {
             let key_file = self.key.unwrap_or(file);

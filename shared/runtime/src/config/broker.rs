@@ -47,19 +47,13 @@ impl Broker {
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
-        if !Address::parse(&self.url)?.is_tls
-            && (self.ca_file.is_some() || self.cert_file.is_some())
-        {
+        if !Address::parse(&self.url)?.is_tls && self.tls_files().are_given() {
             return Err(
                 "it would be plain text, though a TLS file is given; write mqtts:// or wss://"
                     .to_owned(),
             );
         }
-        if self.key_file.is_some() && self.cert_file.is_none() {
-            Err(super::KEY_ALONE.to_owned())
-        } else {
-            Ok(())
-        }
+        self.tls_files().validate()
     }
 }
 

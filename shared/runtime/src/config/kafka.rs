@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use culvert_model::Period;
+use culvert_tls::Files;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use serde::Deserialize;
@@ -50,8 +51,6 @@ pub struct Kafka {
 
 impl Default for Kafka {
     fn default() -> Self {
-        let (tls, ca_file, cert_file, key_file, username, password, properties) =
-            Default::default();
         Kafka {
             brokers: "127.0.0.1:9092".to_owned(),
             prefix: "culvert".to_owned(),
@@ -59,13 +58,13 @@ impl Default for Kafka {
             replicas: None,
             retention: Period(Duration::from_hours(35 * 24)),
             sasl_mechanism: "SCRAM-SHA-512".to_owned(),
-            tls,
-            ca_file,
-            cert_file,
-            key_file,
-            username,
-            password,
-            properties,
+            tls: None,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
+            username: None,
+            password: None,
+            properties: toml::Table::new(),
         }
     }
 }
@@ -76,8 +75,12 @@ impl Kafka {
         format!("{}.{suffix}", self.prefix)
     }
 
-    fn has_tls_files(&self) -> bool {
-        self.ca_file.is_some() || self.cert_file.is_some()
+    fn tls_files(&self) -> Files<'_> {
+        Files {
+            ca: self.ca_file.as_deref(),
+            certificate: self.cert_file.as_deref(),
+            key: self.key_file.as_deref(),
+        }
     }
 
     fn mechanism(&self) -> String {
@@ -86,27 +89,26 @@ impl Kafka {
 
     /// Adds how to connect, and then the user's own properties.
     pub(crate) fn apply_to(&self, client: &mut ClientConfig) {
-        let has_login = self.username.is_some();
-        let transport =
-            if self.tls.unwrap_or(has_login || self.has_tls_files()) { "ssl" } else { "plaintext" };
+        let files = self.tls_files();
+        let is_tls = self.tls.unwrap_or(self.username.is_some() || files.are_given());
+        let transport = if is_tls { "ssl" } else { "plaintext" };
         client.set("bootstrap.servers", &self.brokers).set("security.protocol", transport);
         if let (Some(username), Some(password)) = (&self.username, &self.password) {
             client
                 .set("security.protocol", format!("sasl_{transport}"))
-                .set("sasl.mechanism", self.mechanism());
-            client.set("sasl.username", username).set("sasl.password", password);
+                .set("sasl.mechanism", self.mechanism())
+                .set("sasl.username", username)
+                .set("sasl.password", password);
         }
-        let key_file = self.key_file.as_ref().or(self.cert_file.as_ref());
-        for (name, file) in [
-            ("ca", self.ca_file.as_ref()),
-            ("certificate", self.cert_file.as_ref()),
-            ("key", key_file),
-        ] {
-            file.map(|file| client.set(format!("ssl.{name}.location"), file.to_string_lossy()));
+        let key = files.key.or(files.certificate);
+        for (name, file) in [("ca", files.ca), ("certificate", files.certificate), ("key", key)] {
+            if let Some(file) = file {
+                client.set(format!("ssl.{name}.location"), file.to_string_lossy());
+            }
         }
-        flattened("", &self.properties)
-            .into_iter()
-            .for_each(|(name, value)| _ = client.set(name, value));
+        for (name, value) in flattened("", &self.properties) {
+            client.set(name, value);
+        }
     }
 
     /// With the key that is wrong.
@@ -117,39 +119,32 @@ impl Kafka {
             return refuse("partitions", "there must be at least one partition");
         } else if self.replicas == Some(0) {
             return refuse("replicas", "there must be at least one replica");
-        } else if self.tls == Some(false) && self.has_tls_files() {
+        } else if self.tls == Some(false) && self.tls_files().are_given() {
             return refuse("tls", "it is off, though a TLS file is given");
-        } else if self.key_file.is_some() && self.cert_file.is_none() {
-            return refuse("key_file", super::KEY_ALONE);
-        } else if self.username.is_some() != self.password.is_some() {
+        }
+        self.tls_files().validate().map_err(|why| ("key_file", why))?;
+        if self.username.is_some() != self.password.is_some() {
             return refuse("username", "SASL needs both kafka.username and kafka.password");
         } else if !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*self.mechanism()) {
             return refuse("sasl_mechanism", "it is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512");
         }
         for (name, value) in flattened("", &self.properties) {
-            if !HARMLESS.iter().any(|harmless| name.starts_with(harmless)) {
-                let why = "cannot be set, since delivery or security may rest on it. These can";
-                return refuse(
-                    "properties",
-                    &format!(
-                        "{name} {why}: {}",
-                        HARMLESS
-                            .map(|it| if it.ends_with('.') {
-                                format!("{it}*")
-                            } else {
-                                it.to_owned()
-                            })
-                            .join(" ")
-                    ),
-                );
-            }
-            if let Err(KafkaError::ClientConfig(_, why, ..)) =
-                ClientConfig::new().set(name, value).create_native_config()
-            {
-                return refuse("properties", &why);
-            }
+            validate_property(&name, &value).map_err(|why| ("properties", why))?;
         }
         Ok(())
+    }
+}
+
+fn validate_property(name: &str, value: &str) -> Result<(), String> {
+    if !HARMLESS.iter().any(|harmless| name.starts_with(harmless)) {
+        let why = "cannot be set, since delivery or security may rest on it. These can";
+        let harmless =
+            HARMLESS.map(|it| if it.ends_with('.') { format!("{it}*") } else { it.to_owned() });
+        return Err(format!("{name} {why}: {}", harmless.join(" ")));
+    }
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Err(KafkaError::ClientConfig(_, why, ..)) => Err(why),
+        _ => Ok(()),
     }
 }
 

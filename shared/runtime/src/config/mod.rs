@@ -33,8 +33,6 @@ pub use telemetry::{Http, Log, LogFormat, Traces};
 pub(crate) use validate::topic_name;
 pub use web_server::WebServer;
 
-const KEY_ALONE: &str = "key_file is given without cert_file";
-
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {

@@ -30,13 +30,17 @@ impl WebServer {
         Some(bare.as_str().trim_end_matches('/').to_owned())
     }
 
-    pub fn client(&self) -> Result<ClientBuilder, Fault> {
-        let files = Files {
+    fn tls_files(&self) -> Files<'_> {
+        Files {
             ca: self.ca_file.as_deref(),
             certificate: self.cert_file.as_deref(),
             key: self.key_file.as_deref(),
-        };
-        let (tls, mut headers) = (files.connector()?.build().or_wait_for("TLS")?, HeaderMap::new());
+        }
+    }
+
+    pub fn client(&self) -> Result<ClientBuilder, Fault> {
+        let tls = self.tls_files().connector()?.build().or_wait_for("TLS")?;
+        let mut headers = HeaderMap::new();
         if let Some(authorization) = self.authorization() {
             let mut value = HeaderValue::from_str(&authorization).or_wait_for("a usable token")?;
             value.set_sensitive(true);
@@ -61,12 +65,10 @@ impl WebServer {
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
+        self.tls_files().validate()?;
         match self.url.as_ref().map(Url::scheme) {
-            _ if self.key_file.is_some() && self.cert_file.is_none() => {
-                Err(super::KEY_ALONE.to_owned())
-            }
             None | Some("https") => Ok(()),
-            Some("http") if self.ca_file.is_none() && self.cert_file.is_none() => Ok(()),
+            Some("http") if !self.tls_files().are_given() => Ok(()),
             Some("http") => {
                 Err("it would be plain text, though a TLS file is given; write https://".to_owned())
             }
