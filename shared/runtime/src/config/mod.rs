@@ -20,6 +20,7 @@ use culvert_decode::{Decoder, Epsg, Format, Profiles, Projector, Route};
 use culvert_model::{Fault, Period, Point};
 use culvert_rules::Rules;
 use serde::Deserialize;
+use url::Url;
 
 pub use broker::{Broker, MqttVersion};
 pub use console::Console;
@@ -129,10 +130,23 @@ impl Config {
         if name == Route::MAIN_BROKER { Some(&self.mqtt) } else { self.brokers.get(name) }
     }
 
+    fn require_broker(&self, name: &str) -> Result<&Broker, String> {
+        self.broker(name).ok_or_else(|| format!("there is no section [brokers.{name}]"))
+    }
+
     /// The brokers that some route takes messages from, by name.
     pub fn sources(&self) -> impl Iterator<Item = (&str, &Broker)> {
         let further = self.brokers.iter().map(|(name, broker)| (name.as_str(), broker));
         ([(Route::MAIN_BROKER, &self.mqtt)].into_iter().chain(further))
             .filter(|(name, _)| self.routes.iter().any(|route| route.broker == *name))
     }
+}
+
+/// In lower case, as the sections' keys are.
+fn broker_name(given: Option<&str>) -> String {
+    given.unwrap_or(Route::MAIN_BROKER).to_lowercase()
+}
+
+fn is_http(url: &Url) -> bool {
+    ["http", "https"].contains(&url.scheme())
 }

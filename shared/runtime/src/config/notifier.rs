@@ -2,12 +2,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use culvert_decode::Route;
-use culvert_model::{AlertKind, Period};
+use culvert_model::{AlertKind, Filter, Period};
 use serde::Deserialize;
 use url::Url;
 
-use super::Config;
+use super::{Broker, Config, broker_name, is_http};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,7 +50,7 @@ pub struct Channel {
 pub enum Destination<'a> {
     Webhook { url: &'a Url, key: Vec<u8> },
     Alertmanager(&'a Url),
-    Mqtt { broker: &'a super::Broker, topic: &'a str },
+    Mqtt { broker: &'a Broker, topic: &'a str },
 }
 
 impl Channel {
@@ -67,51 +66,48 @@ impl Channel {
     }
 
     pub(super) fn broker_name(&self) -> Option<String> {
-        self.mqtt_topic
-            .as_ref()
-            .map(|_| self.broker.as_deref().unwrap_or(Route::MAIN_BROKER).to_lowercase())
+        self.mqtt_topic.as_ref().map(|_| broker_name(self.broker.as_deref()))
     }
 
     pub fn destination<'a>(&'a self, config: &'a Config) -> Result<Destination<'a>, String> {
         let http = |url: &'a Url| {
-            Some(url)
-                .filter(|url| ["http", "https"].contains(&url.scheme()))
-                .ok_or("its URL must be http or https")
+            if is_http(url) { Ok(url) } else { Err("its URL must be http or https") }
         };
-        match (
-            &self.webhook,
-            &self.alertmanager,
-            self.mqtt_topic.as_deref().zip(self.broker_name()),
-        ) {
+        let mqtt = self.mqtt_topic.as_deref().zip(self.broker_name());
+        match (&self.webhook, &self.alertmanager, mqtt) {
             (Some(url), None, None) => {
-                let secret = self.secret.as_deref().unwrap_or_default().trim();
-                let key = BASE64_STANDARD
-                    .decode(secret.strip_prefix("whsec_").unwrap_or(secret))
-                    .ok()
-                    .filter(|key| key.len() >= 24);
-                let key = key.ok_or("a webhook needs a secret of 24 bytes or more in base64; `openssl rand -base64 32` makes one")?;
+                let key = self.signing_key()?;
                 Ok(Destination::Webhook { url: http(url)?, key })
             }
             (None, Some(url), None) => Ok(Destination::Alertmanager(http(url)?)),
             (None, None, Some((topic, name))) => {
-                let broker = config
-                    .broker(&name)
-                    .ok_or_else(|| format!("there is no section [brokers.{name}]"))?;
-                if topic.is_empty() || topic.contains(['+', '#', '\0']) {
-                    return Err("mqtt_topic must be a topic, with no wildcard".to_owned());
-                }
-                let published = format!("{topic}/+/+").parse()?;
-                match config.routes.iter().find(|route| {
-                    route.broker == name && route.is_decoded() && route.filter.overlaps(&published)
-                }) {
-                    Some(route) => Err(format!(
-                        "route {:?} would read its notices back as readings",
-                        route.name
-                    )),
-                    None => Ok(Destination::Mqtt { broker, topic }),
-                }
+                let broker = config.require_broker(&name)?;
+                validate_topic(topic, &name, config)?;
+                Ok(Destination::Mqtt { broker, topic })
             }
             _ => Err("a channel has one of webhook, alertmanager and mqtt_topic".to_owned()),
         }
     }
+
+    fn signing_key(&self) -> Result<Vec<u8>, &'static str> {
+        let secret = self.secret.as_deref().unwrap_or_default().trim();
+        match BASE64_STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)) {
+            Ok(key) if key.len() >= 24 => Ok(key),
+            _ => Err("a webhook needs a secret of 24 bytes or more in base64; \
+                      `openssl rand -base64 32` makes one"),
+        }
+    }
+}
+
+fn validate_topic(topic: &str, broker: &str, config: &Config) -> Result<(), String> {
+    if topic.is_empty() || topic.contains(['+', '#', '\0']) {
+        return Err("mqtt_topic must be a topic, with no wildcard".to_owned());
+    }
+    let published: Filter = format!("{topic}/+/+").parse()?;
+    for route in &config.routes {
+        if route.broker == broker && route.is_decoded() && route.filter.overlaps(&published) {
+            return Err(format!("route {:?} would read its notices back as readings", route.name));
+        }
+    }
+    Ok(())
 }

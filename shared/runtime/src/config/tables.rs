@@ -6,7 +6,7 @@ use culvert_decode::{Epsg, Path, Route};
 use culvert_model::{Filter, RowChange, RowOperation};
 use serde::Deserialize;
 
-use super::{Broker, Config};
+use super::{Broker, Config, broker_name};
 use crate::mqtt::Address;
 
 #[derive(Deserialize)]
@@ -62,13 +62,9 @@ pub struct Geometry {
     pub crs: Option<Epsg>,
 }
 
-fn broker_name(name: &Option<String>) -> String {
-    name.as_deref().unwrap_or(Route::MAIN_BROKER).to_lowercase()
-}
-
 impl Table {
     pub fn broker_name(&self) -> String {
-        broker_name(&self.broker)
+        broker_name(self.broker.as_deref())
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
@@ -112,12 +108,11 @@ pub struct Outbound {
 
 impl Outbound {
     pub fn broker_name(&self) -> String {
-        broker_name(&self.broker)
+        broker_name(self.broker.as_deref())
     }
 
     pub(super) fn validate(&self, name: &str, config: &Config) -> Result<(), String> {
-        let missing = || format!("there is no section [brokers.{}]", self.broker_name());
-        let broker = config.broker(&self.broker_name()).ok_or_else(missing)?;
+        let broker = config.require_broker(&self.broker_name())?;
         broker.validate()?;
         let server =
             |broker: &Broker| Address::parse(&broker.url).map(|address| address.to_string());
