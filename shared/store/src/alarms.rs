@@ -1,15 +1,12 @@
 //! Operators' actions, and alarms as the commands show them.
 
-use std::time::SystemTime;
-
-use culvert_model::{Action, Fault, OrWait, Time};
-use futures_util::{Stream, StreamExt};
+use culvert_model::{Action, Fault, Time};
+use futures_util::Stream;
 use serde_json::Value;
 use tokio_postgres::Error;
 use tokio_postgres::types::Type;
 
 use crate::columns::{Parameter, column, timestamp};
-use crate::connect::DATABASE;
 use crate::{Database, Written};
 
 /// Which rows of `gis.alarm_history`.
@@ -38,8 +35,8 @@ impl Database {
             (&episode_ids, Type::TEXT_ARRAY),
             (&column(actions, |it| it.asset_id.as_deref()), Type::TEXT_ARRAY),
             (&column(actions, |it| it.district.as_deref()), Type::TEXT_ARRAY),
-            (&column(actions, |it| it.starts_at.map(SystemTime::from)), Type::TIMESTAMPTZ_ARRAY),
-            (&column(actions, |it| it.ends_at.map(SystemTime::from)), Type::TIMESTAMPTZ_ARRAY),
+            (&column(actions, |it| it.starts_at.map(timestamp)), Type::TIMESTAMPTZ_ARRAY),
+            (&column(actions, |it| it.ends_at.map(timestamp)), Type::TIMESTAMPTZ_ARRAY),
         ];
         self.lock_alarms().await?;
         let rows = self.client.execute_typed(sql, &columns).await? as usize;
@@ -87,7 +84,6 @@ impl Database {
             (&query.named, Type::TEXT),
         ];
         self.prepare_for_json().await?;
-        let rows = self.client.query_typed_raw(&sql, parameters).await.or_wait_for(DATABASE)?;
-        Ok(rows.map(|row| row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)))
+        self.values::<Value>(&sql, parameters.into()).await
     }
 }

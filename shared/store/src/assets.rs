@@ -1,7 +1,5 @@
 //! The register's projection, and reading assets from a user's own table.
 
-use std::time::SystemTime;
-
 use culvert_model::{Asset, Device, Entry, Fault, OrWait, Point, Position, Registration, Time};
 use serde::Serialize;
 use serde_json::Value;
@@ -128,7 +126,7 @@ impl Database {
             (&column(&rows, |it| it.1.height_mm), Type::FLOAT8_ARRAY),
             (&column(&rows, |it| it.1.depth_mm), Type::FLOAT8_ARRAY),
             (
-                &column(&rows, |it| it.1.rezeroed_at.last().copied().map(SystemTime::from)),
+                &column(&rows, |it| it.1.rezeroed_at.last().copied().map(timestamp)),
                 Type::TIMESTAMPTZ_ARRAY,
             ),
             (&column(&rows, |it| Jsonb(&it.1.thresholds)), Type::JSONB_ARRAY),
@@ -164,11 +162,7 @@ impl Database {
     /// Those of assets, and those that topics have named.
     pub async fn districts(&self) -> Result<Vec<String>, Fault> {
         let sql = "SELECT array_remove(ARRAY(SELECT district FROM culvert.assets UNION SELECT district FROM culvert.latest), NULL)";
-        self.client
-            .query_typed_one(sql, &[])
-            .await
-            .and_then(|row| row.try_get(0))
-            .or_wait_for(DATABASE)
+        self.value(sql, &[]).await
     }
 
     /// A table or view as GeoJSON features in its own CRS, and that CRS's code, or 0.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use culvert_model::{Fault, OrWait, Reading, Time};
-use futures_util::{Stream, StreamExt};
+use futures_util::Stream;
 use serde_json::Value;
 use tokio_postgres::types::Type;
 
@@ -74,22 +74,15 @@ impl Database {
 
     pub async fn unresolved_rejects(&self) -> Result<i64, Fault> {
         let sql = "SELECT count(*) FROM culvert.rejects WHERE NOT resolved";
-        self.client
-            .query_typed_one(sql, &[])
-            .await
-            .and_then(|row| row.try_get(0))
-            .or_wait_for(DATABASE)
+        self.value(sql, &[]).await
     }
 
     pub async fn frames_missed(&self, since: Time, until: Time) -> Result<u64, Fault> {
         let span: [Parameter<'_>; 2] =
             [(&timestamp(since), Type::TIMESTAMPTZ), (&timestamp(until), Type::TIMESTAMPTZ)];
         self.prepare_for_json().await?;
-        let row =
-            self.client.query_typed_one(include_str!("../sql/frames_missed.sql"), &span).await;
-        row.and_then(|row| row.try_get::<_, f64>(0))
-            .map(|frames| frames as u64)
-            .or_wait_for(DATABASE)
+        let frames: f64 = self.value(include_str!("../sql/frames_missed.sql"), &span).await?;
+        Ok(frames as u64)
     }
 
     /// Each as a JSON object.
@@ -106,25 +99,12 @@ impl Database {
             (&sensor_or_asset, Type::TEXT),
         ];
         self.prepare_for_json().await?;
-        let rows = self
-            .client
-            .query_typed_raw(include_str!("../sql/gaps.sql"), parameters)
-            .await
-            .or_wait_for(DATABASE)?;
-        Ok(rows.map(|row| row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)))
+        self.values::<Value>(include_str!("../sql/gaps.sql"), parameters.into()).await
     }
 
     pub async fn explain(&self, sensor_id: &str) -> Result<Value, Fault> {
         self.prepare_for_json().await?;
-        let row = self
-            .client
-            .query_typed_one(include_str!("../sql/explain.sql"), &[(&sensor_id, Type::TEXT)])
-            .await;
-        row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)
-    }
-
-    pub(crate) async fn prepare_for_json(&self) -> Result<(), Fault> {
-        self.client.batch_execute("SET timezone = 'UTC'; SET jit = off").await.or_wait_for(DATABASE)
+        self.value(include_str!("../sql/explain.sql"), &[(&sensor_id, Type::TEXT)]).await
     }
 }
 

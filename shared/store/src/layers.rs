@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use culvert_model::{Fault, OrWait, Time};
-use futures_util::{Stream, StreamExt};
+use futures_util::Stream;
 use serde_json::Value;
-use tokio_postgres::types::{FromSqlOwned, Type};
+use tokio_postgres::types::Type;
 
 use crate::Database;
 use crate::columns::{Parameter, timestamp};
@@ -66,38 +66,12 @@ impl Layers {
         database.prepare_for_json().await?;
         // A schema that the role may not use is passed over.
         let settings = "SET search_path = gis, gis_district; SET default_transaction_read_only = on; SET statement_timeout = '5min'";
-        database
-            .client
-            .batch_execute(settings)
-            .await
-            .map(|()| Layers(database))
-            .or_wait_for(DATABASE)
+        database.client.batch_execute(settings).await.or_wait_for(DATABASE)?;
+        Ok(Layers(database))
     }
 
     pub fn is_closed(&self) -> bool {
         self.0.client.is_closed()
-    }
-
-    async fn value<T: FromSqlOwned>(
-        &self,
-        sql: &str,
-        parameters: &[Parameter<'_>],
-    ) -> Result<T, Fault> {
-        self.0
-            .client
-            .query_typed_one(sql, parameters)
-            .await
-            .and_then(|row| row.try_get(0))
-            .or_wait_for(DATABASE)
-    }
-
-    async fn values<T: FromSqlOwned>(
-        &self,
-        sql: &str,
-        parameters: Vec<Parameter<'_>>,
-    ) -> Result<impl Stream<Item = Result<T, Fault>> + use<T>, Fault> {
-        let rows = self.0.client.query_typed_raw(sql, parameters).await.or_wait_for(DATABASE)?;
-        Ok(rows.map(|row| row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)))
     }
 
     /// How many assets there are, where, and in which districts.
@@ -109,7 +83,7 @@ impl Layers {
                 'bbox', CASE WHEN count(*) > 0 THEN ARRAY[min(west), min(south), max(east), max(north)] END)
             FROM (SELECT district, count(*), min(longitude) west, min(latitude) south, max(longitude) east, max(latitude) north
                   FROM asset_status GROUP BY 1) d";
-        self.value(sql, &[]).await
+        self.0.value(sql, &[]).await
     }
 
     /// Each as the text of a GeoJSON feature.
@@ -137,7 +111,7 @@ impl Layers {
              ORDER BY {order}"
         );
         let page: [Parameter<'_>; 2] = [(&limit, Type::INT8), (&offset, Type::INT8)];
-        self.values(&sql, selection.parameters().into_iter().chain(page).collect()).await
+        self.0.values(&sql, selection.parameters().into_iter().chain(page).collect()).await
     }
 
     /// The assets in each cell of a grid, for a map that is too wide to show them singly.
@@ -152,19 +126,13 @@ impl Layers {
              FROM asset_status WHERE {CHOSEN}
              GROUP BY floor(longitude / $5), floor(degrees(asinh(tan(radians(latitude)))) / $5)"
         );
-        self.values(
-            &sql,
-            selection.parameters().into_iter().chain([(&cell_deg as _, Type::FLOAT8)]).collect(),
-        )
-        .await
+        let cell: Parameter<'_> = (&cell_deg, Type::FLOAT8);
+        self.0.values(&sql, selection.parameters().into_iter().chain([cell]).collect()).await
     }
 
     pub async fn has_episode(&self, episode_id: &str) -> Result<bool, Fault> {
-        self.value(
-            "SELECT EXISTS (SELECT FROM alarm_history WHERE episode_id = $1)",
-            &[(&episode_id, Type::TEXT)],
-        )
-        .await
+        let sql = "SELECT EXISTS (SELECT FROM alarm_history WHERE episode_id = $1)";
+        self.0.value(sql, &[(&episode_id, Type::TEXT)]).await
     }
 
     /// For each metric, the least, mean and greatest value in every step that has one.
@@ -197,7 +165,7 @@ impl Layers {
             (&step, Type::FLOAT8),
             (&CHARTED.as_slice(), Type::TEXT_ARRAY),
         ];
-        self.value(&sql, &parameters).await
+        self.0.value(&sql, &parameters).await
     }
 
     /// An asset's rows of `gis.observations`, each as a JSON object.
@@ -209,10 +177,8 @@ impl Layers {
     ) -> Result<impl Stream<Item = Result<Value, Fault>> + use<>, Fault> {
         let sql = "SELECT to_jsonb(o) - 'geom' FROM observations o WHERE asset_id = $1 AND observed_at >= $2 AND observed_at < $3 ORDER BY observed_at";
         let (since, until) = (timestamp(since), timestamp(until));
-        self.values(
-            sql,
-            vec![(&asset_id, Type::TEXT), (&since, Type::TIMESTAMPTZ), (&until, Type::TIMESTAMPTZ)],
-        )
-        .await
+        let parameters: [Parameter<'_>; 3] =
+            [(&asset_id, Type::TEXT), (&since, Type::TIMESTAMPTZ), (&until, Type::TIMESTAMPTZ)];
+        self.0.values(sql, parameters.into()).await
     }
 }

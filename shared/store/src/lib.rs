@@ -14,6 +14,7 @@ mod layers;
 mod merge;
 mod observations;
 mod offsets;
+mod query;
 mod rejects;
 mod schema;
 mod slots;

@@ -1,11 +1,10 @@
-use culvert_model::{Fault, OrWait, Rejected, Source, Time};
-use futures_util::{Stream, StreamExt};
+use culvert_model::{Fault, Rejected, Source, Time};
+use futures_util::Stream;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
 
 use crate::Database;
 use crate::columns::{Parameter, column, read_time, timestamp};
-use crate::connect::DATABASE;
 
 pub struct RejectQuery {
     pub since: Option<Time>,
@@ -55,8 +54,7 @@ impl Database {
             query.cause.as_deref().unwrap_or_default(),
         );
         let parameters: [Parameter<'_>; 2] = [(&since, Type::TIMESTAMPTZ), (&cause, Type::TEXT)];
-        let rows = self.client.query_typed_raw(&sql, parameters).await.or_wait_for(DATABASE)?;
-        Ok(rows.map(|row| row.and_then(|row| read_group(&row)).or_wait_for(DATABASE)))
+        self.rows::<RejectGroup>(&sql, parameters.into(), |row| read_group(&row)).await
     }
 
     /// There is nowhere further to set a reject aside, so each is made storable.

@@ -161,8 +161,7 @@ impl Database {
     async fn check_srid(&self, srid: i32) -> Result<(), Fault> {
         let sql = "SELECT postgis_typmod_srid(atttypmod) FROM pg_attribute
                    WHERE attrelid = 'culvert.observations'::regclass AND attname = 'geom'";
-        let row = self.client.query_typed_one(sql, &[]).await.or_wait_for(DATABASE)?;
-        match row.get::<_, i32>(0) {
+        match self.value::<i32>(sql, &[]).await? {
             stored if stored == srid => Ok(()),
             stored => Err(Fault::fatal(
                 format_args!("gis.srid is {srid}, but the database holds EPSG:{stored}"),

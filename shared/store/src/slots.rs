@@ -1,10 +1,10 @@
 //! Logical decoding. Changes are peeked at, so the slot moves only when it is told to.
 
 use culvert_model::{Fault, OrWait, RowChange};
-use futures_util::{Stream, StreamExt};
-use tokio_postgres::Row;
+use futures_util::Stream;
 pub use tokio_postgres::types::PgLsn as Lsn;
 use tokio_postgres::types::Type;
+use tokio_postgres::{Error, Row};
 
 use crate::columns::Parameter;
 use crate::connect::DATABASE;
@@ -136,9 +136,7 @@ impl Slot<'_> {
         let sql = "SELECT lsn, data FROM pg_logical_slot_peek_binary_changes($1, $2, $3, 'proto_version', '1', 'publication_names', $1)";
         let parameters: [Parameter<'_>; 3] =
             [(&self.name, Type::TEXT), (&until, Type::PG_LSN), (&most, Type::INT4)];
-        let rows =
-            self.database.client.query_typed_raw(sql, parameters).await.or_wait_for(DATABASE)?;
-        Ok(rows.map(|row| row.map(|row| (row.get(0), row.get(1))).or_wait_for(DATABASE)))
+        self.database.rows(sql, parameters.into(), read_message).await
     }
 
     pub async fn advance(&self, to: Lsn) -> Result<(), Fault> {
@@ -146,4 +144,8 @@ impl Slot<'_> {
             .await
             .map(drop)
     }
+}
+
+fn read_message(row: Row) -> Result<(Lsn, Vec<u8>), Error> {
+    Ok((row.try_get(0)?, row.try_get(1)?))
 }
