@@ -148,7 +148,10 @@ def test_a_district_reader_sees_and_acts_on_only_its_district(site: Site) -> Non
     for asset, lines in [("N-1", 1), ("S-1", 2)]:
         export = console.ask(f"api/history.csv?asset={asset}")
         assert len(export.text.splitlines()) == lines
-    assert "permission denied" in console.ask("api/pipeline").json()["rejects"]["error"]
+    pipeline = console.ask("api/pipeline").json()
+    assert "permission denied" in pipeline["rejects"]["error"]
+    assert "SQLSTATE 42501" in pipeline["rejects"]["error"]
+    assert "SQLSTATE 42501" in pipeline["status"]["database"]["unavailable"]
 
     assert console.ask("api/actions", body=acknowledging(site, "N-1")).status == 404
     assert console.ask("api/actions", body=acknowledging(site, "S-1")).status == 200

@@ -9,7 +9,7 @@ import { dotted, duration, epoch, moment, number } from "./words.js";
 const BEHIND_S = 60;
 
 /** A reader's role may not see rejects, which is no fault of the pipeline. */
-const isWithheld = (/** @type {string} */ why) => why.includes("permission denied");
+const isWithheld = (/** @type {string} */ why) => why.includes("SQLSTATE 42501");
 
 /**
  * @param {Stage} stage

@@ -2,6 +2,7 @@
 
 use culvert_model::{Fault, OrWait};
 use futures_util::{Stream, StreamExt};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::FromSqlOwned;
 use tokio_postgres::{Error, Row};
 
@@ -17,7 +18,7 @@ impl Database {
         parameters: &[Parameter<'_>],
     ) -> Result<T, Fault> {
         let row = self.client.query_typed_one(sql, parameters).await;
-        row.and_then(|row| row.try_get(0)).or_wait_for(DATABASE)
+        or_wait(row.and_then(|row| row.try_get(0)))
     }
 
     /// The first column of each row.
@@ -35,11 +36,19 @@ impl Database {
         parameters: Vec<Parameter<'_>>,
         read: fn(Row) -> Result<T, Error>,
     ) -> Result<impl Stream<Item = Result<T, Fault>> + use<T>, Fault> {
-        let rows = self.client.query_typed_raw(sql, parameters).await.or_wait_for(DATABASE)?;
-        Ok(rows.map(move |row| row.and_then(read).or_wait_for(DATABASE)))
+        let rows = or_wait(self.client.query_typed_raw(sql, parameters).await)?;
+        Ok(rows.map(move |row| or_wait(row.and_then(read))))
     }
 
     pub(crate) async fn prepare_for_json(&self) -> Result<(), Fault> {
         self.client.batch_execute("SET timezone = 'UTC'; SET jit = off").await.or_wait_for(DATABASE)
     }
+}
+
+/// The console's page knows a missing right by its code, since the words are in the server's language.
+fn or_wait<T>(outcome: Result<T, Error>) -> Result<T, Fault> {
+    let is_withheld = outcome
+        .as_ref()
+        .is_err_and(|error| error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE));
+    outcome.or_wait_for(if is_withheld { "the database (SQLSTATE 42501)" } else { DATABASE })
 }
