@@ -1,7 +1,9 @@
 //! One row's cells as values.
 
-use culvert_decode::limits;
+use culvert_decode::{limits, parse_time};
 use culvert_model::{Named, Point, Text, Time};
+use jiff::SignedDuration;
+use jiff::civil::{self, DateTime};
 
 use crate::columns::{Columns, Length, Place};
 use crate::edit::Calibration;
@@ -54,14 +56,6 @@ impl Cells<'_> {
         {
             return Err(format!("its point says {own:.20}, but it is read as EPSG:{epsg}"));
         }
-        let time = |text| {
-            culvert_decode::parse_time(
-                text,
-                import.date_format.as_deref(),
-                &import.time_zone,
-                import.now,
-            )
-        };
         let device = columns.device.map(|index| self.id(index)).transpose()?.flatten();
         let mut calibration =
             Calibration { height_mm: self.length(columns.height)?, ..Calibration::default() };
@@ -84,7 +78,7 @@ impl Cells<'_> {
                 .collect(),
             installed_at: installed_at
                 .and_then(|index| self.text(index))
-                .map(time)
+                .map(|text| time(text, import))
                 .transpose()
                 .map_err(|why| why.replace("`time_format`", "--date-format"))?,
             device,
@@ -153,4 +147,20 @@ impl Cells<'_> {
             .map(Some)
             .ok_or_else(|| format!("{wkt:.40?} is not a point"))
     }
+}
+
+fn time(text: &str, import: &Import) -> Result<Time, String> {
+    let format = import.date_format.as_deref();
+    parse_time(text, format, &import.time_zone, import.now).or_else(|why| {
+        // With a format, such digits are a date that does not fit it.
+        let Some(local) = serial_date(text).filter(|_| format.is_none()) else { return Err(why) };
+        parse_time(&local.to_string(), None, &import.time_zone, import.now).map_err(|_| why)
+    })
+}
+
+/// A spreadsheet's count of days, as in `46106.5`, which it saves for a date with no format.
+fn serial_date(text: &str) -> Option<DateTime> {
+    let days: f64 = text.replace(',', ".").parse().ok()?;
+    let since = SignedDuration::from_secs((days * 86_400.0).round() as i64);
+    civil::datetime(1899, 12, 30, 0, 0, 0, 0).checked_add(since).ok()
 }

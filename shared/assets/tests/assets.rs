@@ -196,6 +196,22 @@ fn an_import_deletes_nothing_by_omission_and_undoes_no_move() {
 }
 
 #[test]
+fn a_spreadsheets_count_of_days_is_a_date() {
+    let list = |date: &str| format!("id;x;y;device;installed\nA;586700;6135300;D;{date}");
+    let installed_at = |date: &str| {
+        let register = imported(&list(date));
+        register.device("D").unwrap().installations[0].installed_at
+    };
+    assert_eq!(installed_at("46106"), Some(Time(1_774_396_800_000_000)));
+    assert_eq!(installed_at("46106.5"), installed_at("25.03.2026 12:00"));
+    assert_eq!(installed_at("46106,75"), installed_at("25.03.2026 18:00"));
+    for date in ["2026", "99999", "1e300"] {
+        let refusals = plan(&Register::default(), list(date)).refusals;
+        assert!(refusals[0].why.contains(&format!("{date:?} is no date")), "{refusals:?}");
+    }
+}
+
+#[test]
 fn a_sensor_with_an_assets_id_is_in_it_until_it_is_moved_or_retired() {
     let mut register = imported(CLEAN);
     assert_eq!(["007", "stranger"].map(|id| place_of(&register, id, 0)), ["007", "unassigned"]);
