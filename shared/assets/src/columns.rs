@@ -60,7 +60,8 @@ const DEPTH: &[&str] = &["depth", "chamberdepth"];
 const HEIGHT: &[&str] = &["sensorheight", "mountingheight"];
 /// In metres, a plain height is as likely the ground's.
 const HEIGHT_MM: &str = "heightmm";
-const LENGTHS: [(&str, f64); 4] = [("mm", 1.0), ("cm", 10.0), ("m", 1000.0), ("ft", 304.8)];
+/// Each unit, and the millimetres in it.
+pub const LENGTHS: [(&str, f64); 4] = [("mm", 1.0), ("cm", 10.0), ("m", 1000.0), ("ft", 304.8)];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
@@ -89,6 +90,10 @@ pub(crate) struct Columns {
 struct Header {
     folded: Vec<String>,
     is_used: Vec<bool>,
+}
+
+pub fn millimetres_in(unit: &str) -> Option<f64> {
+    LENGTHS.iter().find(|(known, _)| known.eq_ignore_ascii_case(unit)).map(|(_, mm)| *mm)
 }
 
 fn fold(name: &str) -> String {
@@ -144,12 +149,10 @@ impl Header {
         unit_mm: Option<f64>,
     ) -> Result<Option<Length>, String> {
         if let Some(name) = given {
-            let ending = name.to_lowercase();
             let last_word =
-                ending.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
-            let own_unit =
-                LENGTHS.iter().find(|(unit, _)| Some(*unit) == last_word).map(|(_, mm)| *mm);
-            let unit_mm = own_unit
+                name.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+            let unit_mm = last_word
+                .and_then(millimetres_in)
                 .or(unit_mm)
                 .ok_or_else(|| format!("give the unit of {name:?} with --length-unit"))?;
             return Ok(self.find(given, &[])?.map(|index| (index, unit_mm)));

@@ -7,7 +7,7 @@ mod numbers;
 mod row;
 mod sheet;
 
-pub use columns::ColumnNames;
+pub use columns::{ColumnNames, LENGTHS, millimetres_in};
 pub use edit::{Calibration, Target, install, restore, retire, rezero};
 pub use import::{Import, Plan, Refusal};
 pub use sheet::Sheet;

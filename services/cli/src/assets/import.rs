@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use culvert_assets::{ColumnNames, Import, Sheet};
+use clap::builder::PossibleValuesParser;
+use culvert_assets::{ColumnNames, Import, LENGTHS, Sheet, millimetres_in};
 use culvert_decode::Epsg;
 use culvert_model::{Entry, Register};
 use culvert_runtime::{Service, clock};
@@ -61,19 +62,15 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     height_column: Option<String>,
     /// Of depths and heights whose column names no unit
-    #[arg(long, value_enum, ignore_case = true)]
-    length_unit: Option<LengthUnit>,
+    #[arg(long, ignore_case = true, value_parser = length_units())]
+    length_unit: Option<String>,
     /// Where dates could be read two ways, as in %d/%m/%Y
     #[arg(long)]
     date_format: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LengthUnit {
-    Mm,
-    Cm,
-    M,
-    Ft,
+fn length_units() -> PossibleValuesParser {
+    PossibleValuesParser::new(LENGTHS.map(|(unit, _)| unit))
 }
 
 impl Arguments {
@@ -88,7 +85,7 @@ impl Arguments {
             installed_at: self.installed_column.clone(),
             depth: self.depth_column.clone(),
             height: self.height_column.clone(),
-            length_unit_mm: self.length_unit.map(|unit| [1.0, 10.0, 1000.0, 304.8][unit as usize]),
+            length_unit_mm: self.length_unit.as_deref().and_then(millimetres_in),
         }
     }
 }
