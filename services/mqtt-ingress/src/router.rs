@@ -22,6 +22,23 @@ pub(crate) struct Router<'a> {
     header: String,
 }
 
+/// One arrival, on its way to its topics.
+struct Sending<'a> {
+    arrival: &'a Arrival,
+    topic: &'a str,
+    ingress: &'a str,
+    delivery: &'a Delivery,
+    is_oversize: bool,
+}
+
+/// Where one message goes, and by which routes.
+#[derive(Default)]
+struct Plan<'a> {
+    raw: Option<&'a Route>,
+    /// The other topics, by their places in the router's list.
+    copies: Vec<(usize, &'a Route)>,
+}
+
 impl<'a> Router<'a> {
     pub(crate) fn new(
         service: &'a Service,
@@ -58,63 +75,61 @@ impl<'a> Router<'a> {
         })
     }
 
-    fn route(
-        &mut self,
-        sending: &mut Sending<'_>,
-        plan: &mut Vec<(usize, Option<&'a Route>)>,
-    ) -> Result<(), Fault> {
-        self.plan(sending, plan);
+    fn route(&mut self, sending: &mut Sending<'_>, plan: &Plan<'_>) -> Result<(), Fault> {
+        for &(destination, route) in &plan.copies {
+            self.produce(sending, destination, Some(route))?;
+        }
         // The raw topic comes last, and says whether the message fitted the others.
-        for &(destination, route) in &*plan {
-            self.produce(sending, destination, route)?;
+        match (plan.raw, plan.copies.first()) {
+            (Some(route), _) => self.produce(sending, RAW, Some(route)),
+            (None, Some(&(_, route))) if sending.is_oversize => {
+                self.produce(sending, RAW, Some(route))
+            }
+            (None, None) if !self.is_unasked(sending) => self.produce(sending, RAW, None),
+            _ => Ok(()),
         }
-        if sending.is_oversize && plan.last().is_some_and(|(destination, _)| *destination != RAW) {
-            self.produce(sending, RAW, plan[0].1)?;
-        }
-        Ok(())
+    }
+
+    /// What only a widened subscription matches was never asked for. Anything else that has no
+    /// route is an edge's, or the backlog of a filter since removed, and is kept.
+    fn is_unasked(&self, sending: &Sending<'_>) -> bool {
+        sending.ingress == self.client_id
+            && self.subscriptions.iter().any(|filter| filter.matches(sending.topic))
     }
 
     /// To every partition of the raw topic, unless this source only feeds the user's own topics.
-    fn tick(
-        &mut self,
-        Sending { arrival, ingress, delivery, .. }: &Sending<'_>,
-    ) -> Result<(), Fault> {
-        let (raw, received_at) = (&self.topics[RAW], arrival.received_at);
-        let receipt = Receipt { received_at, tick: true, ingress, ..Receipt::default() };
-        for partition in
-            (0..raw.partitions).filter(|_| self.routes.iter().any(|(route, _)| route.is_decoded()))
-        {
-            let record =
-                BaseRecord::with_opaque_to(&raw.name, delivery.ticket()).partition(partition);
-            self.producer.send(record.headers(headers(b"", receipt, &mut self.header)))?;
+    fn tick(&mut self, sending: &Sending<'_>) -> Result<(), Fault> {
+        if !self.routes.iter().any(|(route, _)| route.is_decoded()) {
+            return Ok(());
+        }
+        let receipt = Receipt {
+            received_at: sending.arrival.received_at,
+            tick: true,
+            ingress: sending.ingress,
+            ..Receipt::default()
+        };
+        let raw = &self.topics[RAW];
+        for partition in 0..raw.partitions {
+            let record = BaseRecord::with_opaque_to(&raw.name, sending.delivery.ticket());
+            let headers = headers(b"", receipt, &mut self.header);
+            self.producer.send(record.partition(partition).headers(headers))?;
         }
         Ok(())
     }
 
-    fn plan(
-        &self,
-        &Sending { topic, ingress, .. }: &Sending<'_>,
-        plan: &mut Vec<(usize, Option<&'a Route>)>,
-    ) {
-        plan.clear();
-        for (route, destinations) in
-            self.routes.iter().filter(|(route, _)| route.filter.matches(topic))
-        {
-            for destination in destinations {
-                if plan.iter().all(|(planned, _)| planned != destination) {
-                    plan.push((*destination, Some(route)));
+    /// It fills the last message's plan again, so as to allocate nothing.
+    fn plan(&self, topic: &str, plan: &mut Plan<'a>) {
+        plan.raw = None;
+        plan.copies.clear();
+        let matching = self.routes.iter().filter(|(route, _)| route.filter.matches(topic));
+        for (route, destinations) in matching {
+            for &destination in destinations {
+                if destination == RAW {
+                    plan.raw = plan.raw.or(Some(*route));
+                } else if plan.copies.iter().all(|(planned, _)| *planned != destination) {
+                    plan.copies.push((destination, *route));
                 }
             }
-        }
-        plan.sort_unstable_by_key(|(destination, _)| *destination == RAW);
-        // What only a widened subscription matches was never asked for. Anything else that has no
-        // route is an edge's, or the backlog of a filter since removed, and is kept.
-        let is_unasked = || {
-            ingress == self.client_id
-                && self.subscriptions.iter().any(|filter| filter.matches(topic))
-        };
-        if plan.is_empty() && !is_unasked() {
-            plan.push((RAW, None));
         }
     }
 
@@ -163,7 +178,7 @@ impl Onward for Router<'_> {
     const LOAD_BYTES: usize = 512 << 10;
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
-        let (delivery, mut plan) = (Delivery::new(), Vec::new());
+        let (delivery, mut plan) = (Delivery::new(), Plan::default());
         for Parcel { ingress, arrivals } in load {
             for arrival in arrivals {
                 let topic = &str::from_utf8(&arrival.topic)
@@ -171,9 +186,10 @@ impl Onward for Router<'_> {
                 let mut sending =
                     Sending { arrival, topic, ingress, delivery: &delivery, is_oversize: false };
                 if arrival.tick {
-                    self.tick(&sending)?
+                    self.tick(&sending)?;
                 } else {
-                    self.route(&mut sending, &mut plan)?
+                    self.plan(sending.topic, &mut plan);
+                    self.route(&mut sending, &plan)?;
                 }
             }
         }
@@ -187,12 +203,4 @@ fn headers(topic: &[u8], receipt: Receipt<'_>, scratch: &mut String) -> OwnedHea
     OwnedHeaders::new_with_capacity(2)
         .insert(Header { key: TOPIC_HEADER, value: Some(topic) })
         .insert(Header { key: RECEIPT_HEADER, value: Some(&*scratch) })
-}
-
-struct Sending<'a> {
-    arrival: &'a Arrival,
-    topic: &'a str,
-    ingress: &'a str,
-    delivery: &'a Delivery,
-    is_oversize: bool,
 }
