@@ -1,7 +1,7 @@
 //! The readings topic against the database, by key and value.
 
 use culvert_model::Source;
-use culvert_store::{Change, Database, LogPartition, Operation, Standing};
+use culvert_store::{Change, LogPartition, Operation, Standing};
 use foldhash::HashSet;
 use serde::Serialize;
 
@@ -44,7 +44,7 @@ impl Logs<'_> {
         mut differs: impl FnMut(&[Item], Standing) -> anyhow::Result<()>,
     ) -> anyhow::Result<ReadingCounts> {
         let service = self.service;
-        let database = service.block_on(Database::connect(service.config.database_url()?))?;
+        let database = service.block_on(service.config.connect_database())?;
         let topic = &self.readings.topic;
         let partitions: Vec<_> = (0..topic.partitions)
             .map(|number| LogPartition { topic: topic.name.clone(), topic_id: topic.id, number })

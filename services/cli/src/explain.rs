@@ -4,7 +4,6 @@ use std::time::Duration;
 use culvert_model::{Fault, Time};
 use culvert_runtime::Service;
 use culvert_runtime::kafka::{self, Cluster};
-use culvert_store::Database;
 use serde_json::{Value, json};
 
 use crate::output;
@@ -24,9 +23,8 @@ pub(crate) fn execute(
     service: &Service,
     Arguments { sensor, json }: Arguments,
 ) -> anyhow::Result<()> {
-    let url = service.config.database_url()?;
-    let mut report =
-        service.block_on(async { Database::connect(url).await?.explain(&sensor).await })?;
+    let mut report = service
+        .block_on(async { service.config.connect_database().await?.explain(&sensor).await })?;
     anyhow::ensure!(
         report != json!({}),
         "nothing is known of {sensor:?}; `culvert assets unassigned` lists the ids that are in no asset"

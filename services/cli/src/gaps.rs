@@ -3,7 +3,6 @@ use std::pin::pin;
 
 use culvert_model::Time;
 use culvert_runtime::{Config, clock};
-use culvert_store::Database;
 use futures_util::TryStreamExt;
 
 use crate::{arguments, output};
@@ -29,7 +28,7 @@ pub(crate) async fn execute(
 ) -> anyhow::Result<()> {
     let until = until.unwrap_or_else(clock::now).min(clock::now());
     anyhow::ensure!(since < until, "--since must be before --until, and in the past");
-    let database = Database::connect(config.database_url()?).await?;
+    let database = config.connect_database().await?;
     let mut gaps = pin!(database.gaps(since, until, id.as_deref()).await?);
     let (mut to, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);
     while let Some(gap) = gaps.try_next().await? {

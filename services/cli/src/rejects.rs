@@ -4,7 +4,7 @@ use std::pin::pin;
 use culvert_desk::rejects::as_json;
 use culvert_model::Time;
 use culvert_runtime::Config;
-use culvert_store::{Database, RejectGroup, RejectQuery};
+use culvert_store::{RejectGroup, RejectQuery};
 use futures_util::TryStreamExt;
 
 use crate::{arguments, output};
@@ -32,7 +32,7 @@ pub(crate) struct List {
 }
 
 pub(crate) async fn execute(config: &Config, Command::List(list): Command) -> anyhow::Result<()> {
-    let database = Database::connect(config.database_url()?).await?;
+    let database = config.connect_database().await?;
     let query = RejectQuery { since: list.since, cause: list.cause, is_grouped: !list.all };
     let mut groups = pin!(database.rejects(&query).await?);
     let (mut output, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);

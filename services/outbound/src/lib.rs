@@ -12,7 +12,7 @@ use culvert_runtime::config::Outbound;
 use culvert_runtime::mqtt::Publish;
 use culvert_runtime::telemetry::Health;
 use culvert_runtime::{Config, Service, clock};
-use culvert_store::{Batch, Database, Lsn, Slot, UserTable, WhenAbsent};
+use culvert_store::{Batch, Lsn, Slot, UserTable, WhenAbsent};
 use futures_util::TryStreamExt;
 
 use pgoutput::Decoder;
@@ -53,7 +53,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
 
 /// Whether each section fits its table, and could have its slot. It creates nothing.
 pub async fn check(config: &Config) -> Result<String, Fault> {
-    let database = &Database::connect(config.database_url()?).await?;
+    let database = &config.connect_database().await?;
     for (name, settings) in &config.outbound {
         Template::new(settings, &database.user_table(&settings.table).await?)?;
         Slot { database, name: &config.slot_name(name) }.check().await?;
@@ -62,7 +62,7 @@ pub async fn check(config: &Config) -> Result<String, Fault> {
 }
 
 async fn relay(service: &Service, name: &str, settings: &Outbound) -> Result<(), Fault> {
-    let database = &Database::connect(service.config.database_url()?).await?;
+    let database = &service.config.connect_database().await?;
     let (table, slot) = (database.user_table(&settings.table).await?, Slot { database, name });
     let template = Template::new(settings, &table)?;
     slot.take(&table, &settings.operations).await?;
@@ -144,7 +144,7 @@ impl Relay<'_> {
 /// On a connection of its own, so that the figure goes on rising while the broker is away.
 async fn keep_measuring(service: Service, name: String) {
     let measure = async || {
-        let database = &Database::connect(service.config.database_url()?).await?;
+        let database = &service.config.connect_database().await?;
         while let Ok((_, behind)) = (Slot { database, name: &name }).backlog().await {
             service.metrics.slot_lag.set_for(&[("slot", &name)], behind.max(0));
             tokio::time::sleep(MEASURE_EVERY).await;

@@ -11,7 +11,7 @@ use culvert_model::{Fault, Keyed, RejectCode, Rejected};
 use culvert_runtime::consumer::{self, Offsets, Partition, Projection, Stage, Stateless};
 use culvert_runtime::kafka::{self, Cluster, Confirmation, Record};
 use culvert_runtime::{Config, Service};
-use culvert_store::{Batch, Database, UserRow};
+use culvert_store::{Batch, UserRow};
 
 use mapping::Mapping;
 use message::Parts;
@@ -35,7 +35,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
 
 /// Whether each mapping fits its table.
 pub async fn check(config: &Config) -> Result<String, Fault> {
-    let database = Database::connect(config.database_url()?).await?;
+    let database = config.connect_database().await?;
     Ok(format!("mappings: {}", Mapping::all(config, &database).await?.len()))
 }
 

@@ -6,7 +6,6 @@ use culvert_model::Fault;
 use culvert_runtime::kafka::{self, Cluster, Topic};
 use culvert_runtime::mqtt::Condition;
 use culvert_runtime::{Service, clock};
-use culvert_store::Database;
 use serde_json::{Value, json};
 
 const FRAME_WINDOW: Duration = Duration::from_hours(1);
@@ -64,7 +63,8 @@ fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Res
 }
 
 async fn database(service: &Service) -> Result<Value, Fault> {
-    let (database, now) = (Database::connect(service.config.database_url()?).await?, clock::now());
+    let database = service.config.connect_database().await?;
+    let now = clock::now();
     let frames = database.frames_missed(now - FRAME_WINDOW, now).await?;
     Ok(json!({"rejects": database.unresolved_rejects().await?, "frames_missed_last_hour": frames}))
 }

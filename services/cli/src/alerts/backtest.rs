@@ -5,7 +5,6 @@ use culvert_model::{Body, Episode, Event, Keyed, Source, Text, Time};
 use culvert_rules::Watch;
 use culvert_runtime::Service;
 use culvert_runtime::kafka::Cluster;
-use culvert_store::Database;
 use futures_util::TryStreamExt;
 use serde_json::json;
 
@@ -32,7 +31,7 @@ pub(super) fn execute(
     let register = Cluster::open(service)?.register()?;
     let (mut found, mut count) = (BTreeMap::new(), 0_u64);
     service.block_on(async {
-        let database = Database::connect(service.config.database_url()?).await?;
+        let database = service.config.connect_database().await?;
         let mut history = pin!(database.history(*since, *until, sensor.as_deref()).await?);
         let (mut sensors, mut current) = (Keyed::default(), Text::default());
         while let Some((received_at, reading)) = history.try_next().await? {

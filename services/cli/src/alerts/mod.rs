@@ -9,7 +9,7 @@ use culvert_desk::actions;
 use culvert_model::{Action, ActionKind, Time};
 use culvert_runtime::kafka::Cluster;
 use culvert_runtime::{Service, clock};
-use culvert_store::{AlarmQuery, Database};
+use culvert_store::AlarmQuery;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -142,8 +142,8 @@ pub(crate) fn execute(
 
 /// As it is stored. A window for a misspelt one would mute nothing.
 fn known_district(service: &Service, name: &str) -> anyhow::Result<String> {
-    let url = service.config.database_url()?;
-    let known = service.block_on(async { Database::connect(url).await?.districts().await })?;
+    let known =
+        service.block_on(async { service.config.connect_database().await?.districts().await })?;
     let alike = known.iter().find(|it| it.to_lowercase() == name.to_lowercase());
     let found = known.iter().find(|it| *it == name).or(alike).cloned();
     found.with_context(|| format!("there is no district {name:?}; there are {known:?}"))
@@ -180,9 +180,8 @@ fn take(service: &Service, actions: Vec<Action>, json: bool) -> anyhow::Result<(
 }
 
 fn alarms(service: &Service, query: &AlarmQuery) -> anyhow::Result<Vec<Value>> {
-    let url = service.config.database_url()?;
     Ok(service.block_on(async {
-        Database::connect(url).await?.alarms(query).await?.try_collect().await
+        service.config.connect_database().await?.alarms(query).await?.try_collect().await
     })?)
 }
 

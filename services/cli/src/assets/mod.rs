@@ -9,7 +9,7 @@ use culvert_desk::publish;
 use culvert_model::{Entry, Registration, Time};
 use culvert_runtime::kafka::{self, Cluster};
 use culvert_runtime::{Service, clock};
-use culvert_store::{Batch, Database, Registered};
+use culvert_store::{Batch, Registered};
 use serde_json::json;
 
 use crate::arguments;
@@ -158,9 +158,8 @@ fn store(
 }
 
 fn unassigned(service: &Service, json: bool) -> anyhow::Result<()> {
-    let sensors = service.block_on(async {
-        Database::connect(service.config.database_url()?).await?.unassigned().await
-    })?;
+    let sensors =
+        service.block_on(async { service.config.connect_database().await?.unassigned().await })?;
     output::lines(sensors.into_iter().map(|it| {
         let (first, last) = (it.first_seen_at.to_string(), it.last_seen_at.to_string());
         match json {

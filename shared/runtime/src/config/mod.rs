@@ -117,6 +117,10 @@ impl Config {
         })
     }
 
+    pub async fn connect_database(&self) -> Result<culvert_store::Database, Fault> {
+        culvert_store::Database::connect(self.database_url()?).await
+    }
+
     pub fn projector(&self) -> Result<Projector, Fault> {
         Projector::new(self.gis.srid.0).map_err(|cause| Fault::fatal(cause, "Correct gis.srid"))
     }
