@@ -1,9 +1,7 @@
-use std::io::{BufWriter, Write};
-use std::pin::pin;
-
 use culvert_model::Time;
 use culvert_runtime::{Config, clock};
 use futures_util::TryStreamExt;
+use serde_json::Value;
 
 use crate::{arguments, output};
 
@@ -29,26 +27,18 @@ pub(crate) async fn execute(
     let until = until.unwrap_or_else(clock::now).min(clock::now());
     anyhow::ensure!(since < until, "--since must be before --until, and in the past");
     let database = config.connect_database().await?;
-    let mut gaps = pin!(database.gaps(since, until, id.as_deref()).await?);
-    let (mut to, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);
-    while let Some(gap) = gaps.try_next().await? {
-        is_empty = false;
-        let text = |name: &str| gap[name].as_str();
-        let line = || {
-            let [asset, sensor, after, before, by] =
-                ["asset_id", "sensor_id", "after", "before", "by"].map(text);
-            let [sensor, after, by] = [sensor, after, by].map(Option::unwrap_or_default);
-            format!(
-                "{}  {sensor}  {} missing by {by}, after {after} until {}",
-                asset.unwrap_or("-"),
-                gap["missing"],
-                before.unwrap_or("the end")
-            )
-        };
-        writeln!(to, "{}", if json { gap.to_string() } else { output::plain(&line()) })?;
-    }
-    if is_empty && !json {
-        writeln!(to, "No gaps.")?;
-    }
-    Ok(to.flush()?)
+    let gaps = database.gaps(since, until, id.as_deref()).await?;
+    let lines = gaps.map_ok(|gap| if json { gap.to_string() } else { as_text(&gap) });
+    output::streamed(lines, (!json).then_some("No gaps.")).await
+}
+
+fn as_text(gap: &Value) -> String {
+    let text = |name: &str| gap[name].as_str();
+    let [sensor, after, by] = ["sensor_id", "after", "by"].map(text).map(Option::unwrap_or_default);
+    output::plain(&format!(
+        "{}  {sensor}  {} missing by {by}, after {after} until {}",
+        text("asset_id").unwrap_or("-"),
+        gap["missing"],
+        text("before").unwrap_or("the end")
+    ))
 }

@@ -1,6 +1,3 @@
-use std::io::{BufWriter, Write};
-use std::pin::pin;
-
 use culvert_desk::rejects::as_json;
 use culvert_model::Time;
 use culvert_runtime::Config;
@@ -33,21 +30,11 @@ pub(crate) struct List {
 
 pub(crate) async fn execute(config: &Config, Command::List(list): Command) -> anyhow::Result<()> {
     let database = config.connect_database().await?;
-    let query = RejectQuery { since: list.since, cause: list.cause, is_grouped: !list.all };
-    let mut groups = pin!(database.rejects(&query).await?);
-    let (mut output, mut is_empty) = (BufWriter::new(std::io::stdout().lock()), true);
-    while let Some(group) = groups.try_next().await? {
-        writeln!(
-            output,
-            "{}",
-            if list.json { as_json(&group).to_string() } else { as_text(&group) }
-        )?;
-        is_empty = false;
-    }
-    if is_empty && !list.json {
-        writeln!(output, "No message has been set aside.")?;
-    }
-    Ok(output.flush()?)
+    let List { since, cause, all, json } = list;
+    let query = RejectQuery { since, cause, is_grouped: !all };
+    let groups = database.rejects(&query).await?;
+    let lines = groups.map_ok(|it| if json { as_json(&it).to_string() } else { as_text(&it) });
+    output::streamed(lines, (!json).then_some("No message has been set aside.")).await
 }
 
 fn as_text(RejectGroup { count, first_received_at, sample }: &RejectGroup) -> String {
