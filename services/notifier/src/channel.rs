@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use culvert_model::{
-    Action, Actions, Asset, Episode, Fault, Keyed, Register, Registration, Text, Time, Whereabouts,
+    Action, Actions, Asset, Episode, Fault, Keyed, Register, Registration, Text, Time,
 };
 use culvert_runtime::config::{Channel, Destination};
 use culvert_runtime::consumer::{self, Offsets, Stage};
@@ -10,7 +10,7 @@ use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Follower, 
 use culvert_runtime::{Backoff, Service, clock};
 
 use crate::ledger::{Entry, Policy, Standing};
-use crate::notice::{Notice, Occasion};
+use crate::notice::{Notice, Occasion, district};
 use crate::transport::Transport;
 
 /// A new channel tells of what ended within this before its first start.
@@ -131,22 +131,14 @@ impl Stage for Teller<'_> {
 
 impl Teller<'_> {
     fn asset(&self, episode: &Episode) -> Option<&Asset> {
-        match self.register.whereabouts(&episode.sensor_id, episode.raised_at) {
-            Whereabouts::In(asset, _) => Some(asset),
-            _ => None,
-        }
+        self.register.whereabouts(&episode.sensor_id, episode.raised_at).asset()
     }
 
     fn standing(&self, episode: &Episode, now: Time) -> Standing {
         let asset = self.asset(episode);
-        let district =
-            asset.and_then(|asset| asset.district.as_deref()).or(episode.district.as_deref());
-        let is_suppressed = self.actions.is_suppressed(
-            episode,
-            asset.map(|asset| asset.asset_id.as_str()),
-            district,
-            now,
-        );
+        let asset_id = asset.map(|asset| asset.asset_id.as_str());
+        let is_suppressed =
+            self.actions.is_suppressed(episode, asset_id, district(episode, asset), now);
         Standing {
             is_acknowledged: self.actions.is_acknowledged(episode),
             is_muted: is_suppressed || self.actions.is_shelved(episode, now),

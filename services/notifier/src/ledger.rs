@@ -55,7 +55,7 @@ impl Entry {
         now: Time,
     ) -> Option<Occasion> {
         let episode = self.episode.as_ref()?;
-        let is_over = episode.cleared_at.is_some() || episode.withdrawn;
+        let is_over = episode.is_over();
         let is_old = is_over && self.seen_at + LONGEST_UNACKNOWLEDGED < now;
         let is_history = is_over && episode.reported_at < policy.history_until;
         if is_history
@@ -105,7 +105,7 @@ impl Entry {
         if self.episode.is_none() {
             self.seen_at = now;
         }
-        self.is_closed &= episode.cleared_at.is_some() || episode.withdrawn;
+        self.is_closed &= episode.is_over();
         self.episode = Some(episode);
     }
 

@@ -20,6 +20,11 @@ pub(crate) struct Notice<'a> {
     pub(crate) now: Time,
 }
 
+/// The asset's comes before the topic's.
+pub(crate) fn district<'a>(episode: &'a Episode, asset: Option<&'a Asset>) -> Option<&'a str> {
+    asset.and_then(|asset| asset.district.as_deref()).or(episode.district.as_deref())
+}
+
 impl Notice<'_> {
     /// The same on every attempt, so that a receiver can drop a repeat.
     pub(crate) fn id(&self) -> String {
@@ -31,8 +36,8 @@ impl Notice<'_> {
         }
     }
 
-    pub(crate) fn district(&self) -> Option<&str> {
-        self.asset.and_then(|asset| asset.district.as_deref()).or(self.episode.district.as_deref())
+    fn district(&self) -> Option<&str> {
+        district(self.episode, self.asset)
     }
 
     /// As in `cover tripped at MH-0472 (north), 4 h late, since cleared`.

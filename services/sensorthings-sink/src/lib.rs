@@ -9,7 +9,7 @@ mod server;
 
 use std::sync::Arc;
 
-use culvert_model::{Event, Fault, Keyed, Register, Registration, Rejected, Whereabouts};
+use culvert_model::{Event, Fault, Keyed, Reading, Register, Registration, Rejected};
 use culvert_runtime::consumer::{self, Offsets, Partition, Stage, Stateless};
 use culvert_runtime::kafka::{
     self, AvroReader, Cluster, Confirmation, Follower, Outbox, Output, Record,
@@ -78,16 +78,10 @@ impl Stage for Sink {
     fn write(&mut self, _: &Offsets) -> Result<Confirmation, Fault> {
         self.registrations.catch_up(|it| self.register.apply(it))?;
         let placed = |change: Change| {
-            let place = match self
-                .register
-                .whereabouts(&change.reading.sensor_id, change.reading.observed_at)
-            {
-                Whereabouts::In(asset, _) => Place::of(asset),
-                _ => self
-                    .register
-                    .asset(&change.reading.sensor_id)
-                    .map_or_else(|| Place::unknown(&change.reading.sensor_id), Place::of),
-            };
+            let Reading { sensor_id, observed_at, .. } = &change.reading;
+            let asset = self.register.whereabouts(sensor_id, *observed_at).asset();
+            let asset = asset.or_else(|| self.register.asset(sensor_id));
+            let place = asset.map_or_else(|| Place::unknown(sensor_id), Place::of);
             Placed { change, place }
         };
         let batch: Vec<_> = self.batch.drain(..).map(placed).collect();

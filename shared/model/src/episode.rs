@@ -21,6 +21,12 @@ pub struct Episode {
 
 avro_record!(Episode, "../schemas/episode.v1.avsc");
 
+impl Episode {
+    pub fn is_over(&self) -> bool {
+        self.cleared_at.is_some() || self.withdrawn
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {

@@ -20,6 +20,15 @@ pub enum Whereabouts<'a> {
     Unassigned,
 }
 
+impl<'a> Whereabouts<'a> {
+    pub fn asset(self) -> Option<&'a Asset> {
+        match self {
+            Whereabouts::In(asset, _) => Some(asset),
+            Whereabouts::Retired | Whereabouts::Unassigned => None,
+        }
+    }
+}
+
 impl Register {
     pub fn apply(&mut self, Registration { revision, entry }: Registration) {
         fn keep_newer<T>(entries: &mut HashMap<Text, (i64, T)>, id: Text, revision: i64, entry: T) {
