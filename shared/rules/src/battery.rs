@@ -4,11 +4,11 @@
 //! falls within weeks. So each day's median is compared, at one temperature, with the same device's
 //! level one to three months before.
 
-use culvert_model::{AlertKind, Metrics, Time, Value};
+use culvert_model::{AlertKind, Time, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::Thresholds;
-use crate::span::{Latch, Outlet};
+use crate::span::{Latch, Outlet, numbers};
 use crate::statistics::{median, slope};
 
 const HOUR: i64 = 3_600_000_000;
@@ -279,8 +279,4 @@ impl Baseline {
         let warmer = day.temp().zip(self.temp).map_or(0.0, |(temp, usual)| temp - usual);
         self.level + self.per_temp * warmer - f64::from(day.level)
     }
-}
-
-pub(crate) fn numbers<const N: usize>(values: [(&str, Option<f64>); N]) -> Metrics {
-    values.into_iter().filter_map(|(name, value)| Some((name, Value::Double(value?)))).collect()
 }

@@ -3,8 +3,7 @@
 use culvert_model::{AlertKind, Position, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::battery::numbers;
-use crate::span::{Latch, Outlet};
+use crate::span::{Latch, Outlet, numbers};
 
 /// Fixes in a row that show where a sensor with no asset belongs.
 const FIXES_AT_HOME: i32 = 3;

@@ -7,6 +7,7 @@
 mod battery;
 pub mod districts;
 mod geofence;
+mod known;
 mod sensor;
 mod settings;
 mod signal;

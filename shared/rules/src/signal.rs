@@ -4,8 +4,7 @@ use culvert_model::{AlertKind, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Thresholds;
-use crate::battery::numbers;
-use crate::span::{Latch, Outlet};
+use crate::span::{Latch, Outlet, numbers};
 
 const READINGS_AVERAGED: i32 = 8;
 const READINGS_TO_JUDGE: i32 = 5;

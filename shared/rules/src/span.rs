@@ -1,6 +1,6 @@
 //! An episode as a rule remembers it.
 
-use culvert_model::{AlertKind, Episode, Metrics, Text, Time};
+use culvert_model::{AlertKind, Episode, Metrics, Text, Time, Value};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,4 +104,9 @@ impl Latch {
             outlet.publish(kind, &mut span);
         }
     }
+}
+
+/// Evidence, of the values that are known.
+pub(crate) fn numbers<const N: usize>(values: [(&str, Option<f64>); N]) -> Metrics {
+    values.into_iter().filter_map(|(name, value)| Some((name, Value::Double(value?)))).collect()
 }
