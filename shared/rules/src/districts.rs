@@ -150,8 +150,7 @@ impl Judge<'_> {
         if let Some(Absence { quiet, span: Some(mut span), .. }) =
             self.cases.remove(&sensor_id).and_then(|case| case.absence)
         {
-            span.cleared_at = Some(at.max(span.raised_at));
-            outlet(&quiet, at, self.episodes).publish(AlertKind::SensorSilent, &mut span);
+            outlet(&quiet, at, self.episodes).clear(AlertKind::SensorSilent, &mut span, at);
         }
     }
 

@@ -28,6 +28,10 @@ impl Span {
             withdrawn: false,
         }
     }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.cleared_at.is_none() && !self.withdrawn
+    }
 }
 
 /// Where rules put the episodes of one sensor.
@@ -55,6 +59,12 @@ impl Outlet<'_> {
             evidence: span.evidence.clone(),
             withdrawn: span.withdrawn,
         });
+    }
+
+    /// Publishes its end, which is never before its start.
+    pub(crate) fn clear(&mut self, kind: AlertKind, span: &mut Span, at: Time) {
+        span.cleared_at = Some(at.max(span.raised_at));
+        self.publish(kind, span);
     }
 }
 
@@ -100,8 +110,7 @@ impl Latch {
 
     pub(crate) fn clear(&mut self, kind: AlertKind, at: Time, outlet: &mut Outlet<'_>) {
         if let Some(mut span) = self.0.take() {
-            span.cleared_at = Some(at.max(span.raised_at));
-            outlet.publish(kind, &mut span);
+            outlet.clear(kind, &mut span, at);
         }
     }
 }

@@ -161,29 +161,25 @@ impl<M: Machine> Lane<M> {
     }
 
     pub(super) fn has_overdue(&self, now: Time) -> bool {
-        self.spans.iter().any(|span| span.revision == 0 && span.reported_at + HOLD <= now)
+        self.spans.iter().any(|span| is_overdue(span, now))
     }
 
     /// Publishes the tentative runs that nothing has contradicted.
     pub(super) fn release(&mut self, outlet: &mut Outlet<'_>) {
         let now = outlet.received_at;
-        (self.spans.iter_mut().filter(|span| span.revision == 0 && span.reported_at + HOLD <= now))
-            .for_each(|span| outlet.publish(M::KIND, span));
-    }
-
-    pub(super) fn clear_all(&mut self, at: Time, outlet: &mut Outlet<'_>) {
-        for span in self
-            .spans
-            .iter_mut()
-            .filter(|span| span.revision > 0 && span.cleared_at.is_none() && !span.withdrawn)
-        {
-            span.cleared_at = Some(at.max(span.raised_at));
+        for span in self.spans.iter_mut().filter(|span| is_overdue(span, now)) {
             outlet.publish(M::KIND, span);
         }
     }
 
+    pub(super) fn clear_all(&mut self, at: Time, outlet: &mut Outlet<'_>) {
+        for span in self.spans.iter_mut().filter(|span| span.revision > 0 && span.is_open()) {
+            outlet.clear(M::KIND, span, at);
+        }
+    }
+
     pub(super) fn is_raised(&self) -> bool {
-        self.spans.iter().any(|span| span.cleared_at.is_none() && !span.withdrawn)
+        self.spans.iter().any(Span::is_open)
     }
 
     /// Marks the samples without which the machine would end up otherwise.
@@ -218,4 +214,8 @@ impl<M: Machine> Lane<M> {
     pub(super) fn since(&self) -> Option<Time> {
         self.since
     }
+}
+
+fn is_overdue(span: &Span, now: Time) -> bool {
+    span.revision == 0 && span.reported_at + HOLD <= now
 }
