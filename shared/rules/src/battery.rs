@@ -74,6 +74,11 @@ struct Baseline {
     per_temp: f64,
 }
 
+enum Outlook {
+    Healthy,
+    Failing { days_left: f64 },
+}
+
 impl Day {
     fn temp(self) -> Option<f64> {
         (self.temp != NO_TEMP).then_some(self.temp.into())
@@ -128,11 +133,14 @@ impl Battery {
             || under_volts >= Some(DEEPEST_SAG_V)
             || under_percent >= Some(0.0);
         let is_well = under_volts < Some(-REPLACED_V) && under_percent < Some(-REPLACED_PCT / 2.0);
-        self.low_streak = match () {
-            () if is_surely_low => LOW_READINGS,
-            () if under_volts > Some(0.0) => self.low_streak.clamp(0, LOW_READINGS) + 1,
-            () if is_well => self.low_streak.clamp(-LOW_READINGS, 0) - 1,
-            () => 0,
+        self.low_streak = if is_surely_low {
+            LOW_READINGS
+        } else if under_volts > Some(0.0) {
+            self.low_streak.clamp(0, LOW_READINGS) + 1
+        } else if is_well {
+            self.low_streak.clamp(-LOW_READINGS, 0) - 1
+        } else {
+            0
         };
         if self.low_streak >= LOW_READINGS {
             let values = [("battery_v", charge.volts), ("battery_pct", charge.percent)];
@@ -158,13 +166,15 @@ impl Battery {
             self.baseline = None;
             return self.decay.clear(AlertKind::BatteryDecay, at, outlet);
         }
-        let verdict = match () {
-            () if thresholds.battery_drop_v == 0.0 => Some(None),
-            () if self.is_in_volts => self.days_left_by_volts(thresholds),
-            () => self.days_left_by_percent(thresholds),
+        let outlook = if thresholds.battery_drop_v == 0.0 {
+            Some(Outlook::Healthy)
+        } else if self.is_in_volts {
+            self.outlook_by_volts(thresholds)
+        } else {
+            self.outlook_by_percent(thresholds)
         };
-        match verdict {
-            Some(Some(days_left)) => {
+        match outlook {
+            Some(Outlook::Failing { days_left }) => {
                 let level = self.days.last().map(|day| f64::from(day.level));
                 let value = if self.is_in_volts {
                     ("battery_v", level.map(|mv| mv / 1e3))
@@ -176,7 +186,7 @@ impl Battery {
                 evidence.insert("as_of", Value::Long(at.0));
                 self.decay.revise(AlertKind::BatteryDecay, at, evidence, outlet);
             }
-            Some(None) => {
+            Some(Outlook::Healthy) => {
                 self.baseline = None;
                 self.decay.clear(AlertKind::BatteryDecay, at, outlet);
             }
@@ -197,8 +207,8 @@ impl Battery {
         f64::from(c.level.min(d.level)) - f64::from(before) >= step && is_recovered
     }
 
-    /// `Some(None)` for a healthy battery, and `None` where there is no telling.
-    fn days_left_by_volts(&mut self, thresholds: &Thresholds) -> Option<Option<f64>> {
+    /// `None` where there is no telling.
+    fn outlook_by_volts(&mut self, thresholds: &Thresholds) -> Option<Outlook> {
         let baseline = self.baseline.or_else(|| Baseline::of(&self.days))?;
         let limit = thresholds.battery_drop_v
             * 1e3
@@ -207,7 +217,7 @@ impl Battery {
             self.days.iter().rev().take(count).map(|day| (f64::from(day.day), baseline.drop(*day)))
         };
         if newest(2 * WITNESSES.1).all(|(_, drop)| drop < limit / 2.0) {
-            return Some(None);
+            return Some(Outlook::Healthy);
         }
         if !self.decay.is_raised()
             && newest(WITNESSES.1).filter(|(_, drop)| *drop >= limit).count() < WITNESSES.0
@@ -225,10 +235,10 @@ impl Battery {
             median(logarithms.iter().map(|(day, logarithm)| logarithm + growth * (today - day)))?;
         let empty = (baseline.level - thresholds.battery_empty_v * 1e3).max(1.0).ln();
         self.baseline = Some(baseline);
-        Some(Some((empty - now) / growth))
+        Some(Outlook::Failing { days_left: (empty - now) / growth })
     }
 
-    fn days_left_by_percent(&self, thresholds: &Thresholds) -> Option<Option<f64>> {
+    fn outlook_by_percent(&self, thresholds: &Thresholds) -> Option<Outlook> {
         let points: Vec<_> = self
             .days
             .iter()
@@ -241,11 +251,9 @@ impl Battery {
             slope(&points, 3.0).filter(|_| points.len() >= DAYS_TO_JUDGE / 2).map(|slope| -slope);
         let days_left = percent / fall.unwrap_or_default().max(1e-3);
         let margin = if self.decay.is_raised() { 2.0 } else { 1.0 };
-        Some(
-            (percent <= 2.0 * margin * thresholds.battery_low_pct
-                || days_left <= margin * PCT_WARNING_DAYS)
-                .then_some(days_left),
-        )
+        let is_failing = percent <= 2.0 * margin * thresholds.battery_low_pct
+            || days_left <= margin * PCT_WARNING_DAYS;
+        Some(if is_failing { Outlook::Failing { days_left } } else { Outlook::Healthy })
     }
 
     pub(crate) fn clear_all(&mut self, at: Time, outlet: &mut Outlet<'_>) {
