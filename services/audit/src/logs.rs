@@ -14,6 +14,8 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 /// How far apart the clocks of Kafka, an ingress and a device with a usable time can be.
 pub(crate) const CLOCK_SLACK: Duration = Duration::from_mins(30);
 
+pub(crate) type Outcome = Result<Decoded, Reject>;
+
 pub struct Scope {
     /// Of receipt.
     pub since: Option<Time>,
@@ -122,31 +124,29 @@ impl<'a> Logs<'a> {
     /// Decodes the scope's messages with today's settings.
     pub(crate) fn each_message(
         &self,
-        mut each: impl FnMut(&Record<'_>, Receipt<'_>, Result<Decoded, Reject>) -> anyhow::Result<()>,
+        mut each: impl FnMut(&Record<'_>, Receipt<'_>, Outcome) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let config = &self.service.config;
         let mut decoder = config.decoder(&config.routes)?;
         let mut memories: Vec<_> = self.raw.offsets.iter().map(|_| Memory::default()).collect();
         // A birth may be long before the scope.
         let needs_births = config.routes.iter().any(|route| route.format() == Format::Sparkplug);
-        self.read(
-            &if needs_births { self.raw.clone() } else { self.in_scope(&self.raw)? },
-            |record| {
-                let Some((topic, receipt)) =
-                    record.raw_headers().ok().filter(|(_, receipt)| !receipt.tick)
-                else {
-                    return Ok(());
-                };
-                let is_wanted = self.is_whole(&receipt.source()) && self.has_offset(record);
-                if !is_wanted && !topic.starts_with(sparkplug::NAMESPACE.as_bytes()) {
-                    return Ok(());
-                }
-                let memory = &mut memories[record.partition() as usize];
-                let decoded = Message::of(topic, receipt, record.value())
-                    .and_then(|message| decoder.decode(message, memory));
-                if is_wanted { each(record, receipt, decoded) } else { Ok(()) }
-            },
-        )
+        let stretch = if needs_births { self.raw.clone() } else { self.in_scope(&self.raw)? };
+        self.read(&stretch, |record| {
+            let Some((topic, receipt)) =
+                record.raw_headers().ok().filter(|(_, receipt)| !receipt.tick)
+            else {
+                return Ok(());
+            };
+            let is_wanted = self.is_whole(&receipt.source()) && self.has_offset(record);
+            if !is_wanted && !topic.starts_with(sparkplug::NAMESPACE.as_bytes()) {
+                return Ok(());
+            }
+            let memory = &mut memories[record.partition() as usize];
+            let decoded = Message::of(topic, receipt, record.value())
+                .and_then(|message| decoder.decode(message, memory));
+            if is_wanted { each(record, receipt, decoded) } else { Ok(()) }
+        })
     }
 
     fn has_offset(&self, record: &Record<'_>) -> bool {

@@ -60,17 +60,19 @@ impl Logs<'_> {
         let mut counts = MessageCounts::default();
         sorter.for_each_key(|entries| {
             let Entry { name: ingress, time, kind, offset, partition, .. } = &entries[0];
-            *match *kind {
-                DECODED => &mut counts.decoded,
-                REJECTED => &mut counts.rejected,
-                IGNORED => &mut counts.ignored,
-                PENDING => &mut counts.pending,
+            match *kind {
+                DECODED => counts.decoded += 1,
+                REJECTED => counts.rejected += 1,
+                IGNORED => counts.ignored += 1,
+                PENDING => counts.pending += 1,
                 _ => {
-                    let topic = &self.raw.topic.name;
-                    name(format!("{topic}/{partition}@{offset}, received by {ingress} at {time}, has no reading and no reject"));
-                    &mut counts.lost
+                    counts.lost += 1;
+                    let record = format!("{}/{partition}@{offset}", self.raw.topic.name);
+                    name(format!(
+                        "{record}, received by {ingress} at {time}, has no reading and no reject"
+                    ));
                 }
-            } += 1;
+            }
             Ok(())
         })?;
         Ok(counts)

@@ -72,24 +72,26 @@ impl Logs<'_> {
                 let readings =
                     items.iter().filter(|it| it.change.operation != Operation::Retract).count();
                 counts.superseded += readings.saturating_sub(1) as u64;
-                *match standing {
-                    Standing::Stored if is_retracted => &mut counts.superseded,
-                    Standing::Stored => &mut counts.stored,
-                    Standing::Overtaken => &mut counts.superseded,
-                    Standing::Expired => &mut counts.expired,
-                    Standing::Refused => &mut counts.refused,
-                    Standing::Missing => differs(items, standing).map(|()| &mut counts.missing)?,
-                    Standing::Different => {
-                        differs(items, standing).map(|()| &mut counts.different)?
-                    }
-                } += 1;
+                match standing {
+                    Standing::Stored if is_retracted => counts.superseded += 1,
+                    Standing::Stored => counts.stored += 1,
+                    Standing::Overtaken => counts.superseded += 1,
+                    Standing::Expired => counts.expired += 1,
+                    Standing::Refused => counts.refused += 1,
+                    Standing::Missing => counts.missing += 1,
+                    Standing::Different => counts.different += 1,
+                }
+                if matches!(standing, Standing::Missing | Standing::Different) {
+                    differs(items, standing)?;
+                }
             }
             anyhow::Ok(())
         };
         ledger.for_each_key(|items| {
-            match items.iter().all(|it| Some(it.offset) < stored_until[it.partition]) {
-                true => batch.push(items),
-                false => pending += items.len() as u64,
+            if items.iter().all(|it| Some(it.offset) < stored_until[it.partition]) {
+                batch.push(items);
+            } else {
+                pending += items.len() as u64;
             }
             if batch.len() < KEYS_PER_QUERY { Ok(()) } else { compare(std::mem::take(&mut batch)) }
         })?;
@@ -97,7 +99,7 @@ impl Logs<'_> {
         Ok(ReadingCounts { pending, ..counts })
     }
 
-    pub(crate) fn sources_at_offsets(&self) -> anyhow::Result<Option<HashSet<Source>>> {
+    fn sources_at_offsets(&self) -> anyhow::Result<Option<HashSet<Source>>> {
         if self.scope.offsets.is_empty() {
             return Ok(None);
         }
