@@ -60,15 +60,13 @@ pub(crate) async fn admit(
             next.run(request).await
         }
     };
-    let (is_challenge, fixed) =
-        (response.status() == StatusCode::UNAUTHORIZED, HeaderValue::from_static);
+    let fixed = HeaderValue::from_static;
+    let is_challenge = response.status() == StatusCode::UNAUTHORIZED;
     let headers = response.headers_mut();
-    headers.extend(
-        is_challenge.then_some((
-            header::WWW_AUTHENTICATE,
-            fixed(r#"Basic realm="Culvert", charset="UTF-8""#),
-        )),
-    );
+    if is_challenge {
+        headers
+            .insert(header::WWW_AUTHENTICATE, fixed(r#"Basic realm="Culvert", charset="UTF-8""#));
+    }
     headers
         .insert(header::CONTENT_SECURITY_POLICY, content_policy(&console.service.config.console));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, fixed("nosniff"));

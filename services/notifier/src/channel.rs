@@ -106,7 +106,9 @@ impl Stage for Teller<'_> {
                 None => {}
             }
         }
-        expired.iter().for_each(|id| drop(ledger.remove(id)));
+        for id in expired {
+            ledger.remove(&id);
+        }
         owed.sort_by_key(|(id, seen_at, occasion)| {
             (self.failures.get(id).copied(), *occasion != Occasion::Raised, *seen_at)
         });

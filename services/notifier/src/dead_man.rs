@@ -2,6 +2,7 @@
 //! down, that monitor is the only one who can say so.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use culvert_model::{Fault, Text, Time};
 use culvert_rules::districts::FORGET_INGRESS_AFTER;
@@ -14,10 +15,11 @@ use crate::transport;
 
 pub(crate) fn run(service: &Service) -> Result<(), Fault> {
     let Some(url) = &service.config.notifier.dead_man_url else { return Ok(()) };
-    let (cluster, http, blind_after) =
-        (Cluster::open(service)?, transport::http_client()?, service.config.alerts.blind_after());
-    let (readings, silences) =
-        (cluster.log(kafka::READINGS)?, cluster.single_log(kafka::SILENCES)?);
+    let cluster = Cluster::open(service)?;
+    let readings = cluster.log(kafka::READINGS)?;
+    let silences = cluster.single_log(kafka::SILENCES)?;
+    let http = transport::http_client()?;
+    let blind_after = service.config.alerts.blind_after();
     let mut reports = Follower::<Report>::of_tail(&cluster, &silences)?;
     // By ingress, the last tick that each partition of the alert service has judged.
     let mut ticks = HashMap::<Text, Vec<Time>>::new();
@@ -29,10 +31,9 @@ pub(crate) fn run(service: &Service) -> Result<(), Fault> {
                 let times = ticks
                     .entry(report.ingress)
                     .or_insert_with(|| vec![Time(0); readings.partitions as usize]);
-                times
-                    .get_mut(report.partition as usize)
-                    .into_iter()
-                    .for_each(|time| *time = report.at.max(*time));
+                if let Some(time) = times.get_mut(report.partition as usize) {
+                    *time = report.at.max(*time);
+                }
             })?;
             ticks.retain(|_, times| {
                 times.iter().any(|at| clock::now().since(*at) < FORGET_INGRESS_AFTER)
@@ -57,7 +58,7 @@ pub(crate) fn run(service: &Service) -> Result<(), Fault> {
             Ok(()) => service.health.clear("ping"),
             Err(fault) => service.health.report("ping", &fault),
         }
-        service.block_on(service.rest((blind_after / 2).min(std::time::Duration::from_mins(4))));
+        service.block_on(service.rest((blind_after / 2).min(Duration::from_mins(4))));
     }
     Ok(())
 }

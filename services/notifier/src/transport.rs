@@ -56,20 +56,18 @@ impl<'a> Transport<'a> {
         };
         match &self.destination {
             Destination::Webhook { url, key } => {
-                let (id, timestamp, body) = (
-                    notice.id(),
-                    (notice.now.0 / 1_000_000).to_string(),
-                    notice.message().to_string(),
-                );
+                let id = notice.id();
+                let timestamp = (notice.now.0 / 1_000_000).to_string();
+                let body = notice.message().to_string();
                 let signer =
                     Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
                 let signature = BASE64_STANDARD.encode(
                     signer.chain_update(format!("{id}.{timestamp}.{body}")).finalize().into_bytes(),
                 );
-                let signed = (post(url.as_str(), body)
+                let signed = post(url.as_str(), body)
                     .header("webhook-id", id)
-                    .header("webhook-timestamp", timestamp))
-                .header("webhook-signature", format!("v1,{signature}"));
+                    .header("webhook-timestamp", timestamp)
+                    .header("webhook-signature", format!("v1,{signature}"));
                 request(signed, "the webhook").await
             }
             Destination::Alertmanager(url) => {

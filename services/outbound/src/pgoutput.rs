@@ -40,11 +40,14 @@ pub(crate) struct Change<'a> {
     pub(crate) relation: &'a Relation,
     /// Those that the log holds. `None` is null.
     pub(crate) values: Vec<(&'a Column, Option<&'a str>)>,
-    pub(crate) committed_at: Time,
     transaction: Transaction,
 }
 
 impl Change<'_> {
+    pub(crate) fn committed_at(&self) -> Time {
+        self.transaction.committed_at
+    }
+
     /// The same each time that the change is published, and rising in the order of the changes.
     pub(crate) fn id(&self) -> String {
         format!("{:016X}-{:010}", self.transaction.commit_lsn, self.transaction.changes)
@@ -110,13 +113,7 @@ impl<'t> Decoder<'t> {
         });
         self.transaction.changes += 1;
         let transaction = self.transaction;
-        Some(Some(Change {
-            operation,
-            relation,
-            values: known.collect(),
-            committed_at: transaction.committed_at,
-            transaction,
-        }))
+        Some(Some(Change { operation, relation, values: known.collect(), transaction }))
     }
 }
 

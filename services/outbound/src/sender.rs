@@ -71,7 +71,9 @@ impl<'a> Sender<'a> {
             self.unsent = again;
             self.service.rest(backoff.get_or_insert_with(Backoff::default).next_delay()).await;
         }
-        backoff.inspect(|_| self.service.health.clear(Health::WORK));
+        if backoff.is_some() {
+            self.service.health.clear(Health::WORK);
+        }
         Ok(())
     }
 

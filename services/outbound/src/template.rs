@@ -206,7 +206,7 @@ fn field<'a>(change: &Change<'a>, name: &str) -> Result<Field<'a>, Reject> {
         "$schema" => change.relation.schema.as_str().into(),
         "$table" => change.relation.table.as_str().into(),
         "$id" => change.id().into(),
-        "$time" => change.committed_at.to_string().into(),
+        "$time" => change.committed_at().to_string().into(),
         "$row" => {
             let members = change.values.iter().map(|(column, text)| {
                 format!(

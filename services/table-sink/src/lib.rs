@@ -29,8 +29,14 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let cluster = Cluster::open(service)?;
     let inputs = [cluster.single_log(kafka::TABLES)?];
     let projection = Projection::open(&cluster, &inputs)?;
-    let (mappings, schedule, rejects) = Default::default();
-    consumer::run(&cluster, &inputs, Sink { service, projection, mappings, schedule, rejects })
+    let sink = Sink {
+        service,
+        projection,
+        mappings: Vec::new(),
+        schedule: Schedule::default(),
+        rejects: Vec::new(),
+    };
+    consumer::run(&cluster, &inputs, sink)
 }
 
 /// Whether each mapping fits its table.

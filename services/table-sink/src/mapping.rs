@@ -149,9 +149,10 @@ impl<'a> Mapping<'a> {
                     .because(format_args!("there is no value for the key `{name}`"))
             })?;
             // Spellings that a column may take as equal must keep their order too.
-            key.iter_mut().for_each(|key| {
-                key.extend([" ", &value.trim_matches('"').trim_start_matches('0').to_lowercase()])
-            });
+            if let Some(key) = &mut key {
+                key.push(' ');
+                key.push_str(&value.trim_matches('"').trim_start_matches('0').to_lowercase());
+            }
         }
         let mut json = String::with_capacity(256);
         for (index, (at, value)) in values.iter().enumerate() {

@@ -14,19 +14,17 @@ const LONGEST_SHELVING: Duration = Duration::from_hours(31 * 24);
 
 /// An action of now, which has no subject yet.
 pub fn signed(kind: ActionKind, by: &str, note: &str) -> Action {
-    let (id, taken_by, note) = (uuid::Uuid::new_v4().to_string(), by.to_owned(), note.to_owned());
-    let (episode_id, asset_id, district, starts_at, ends_at) = Default::default();
     Action {
-        id,
+        id: uuid::Uuid::new_v4().to_string(),
         kind,
         taken_at: clock::stamp(),
-        taken_by,
-        note,
-        episode_id,
-        asset_id,
-        district,
-        starts_at,
-        ends_at,
+        taken_by: by.to_owned(),
+        note: note.to_owned(),
+        episode_id: None,
+        asset_id: None,
+        district: None,
+        starts_at: None,
+        ends_at: None,
     }
 }
 

@@ -1,4 +1,4 @@
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{Episode, Text, Time, avro_record};
@@ -43,7 +43,7 @@ impl ActionKind {
 /// All that operators have done. The view `gis.alarm_history` judges the same way.
 #[derive(Default)]
 pub struct Actions {
-    acknowledged: foldhash::HashSet<String>,
+    acknowledged: HashSet<String>,
     /// When each episode was last shelved, and until when.
     shelved: HashMap<String, (Time, Option<Time>)>,
     windows: HashMap<String, Action>,
@@ -52,12 +52,16 @@ pub struct Actions {
 impl Actions {
     pub fn apply(&mut self, action: Action) {
         match (action.kind, action.episode_id.clone()) {
-            (ActionKind::Acknowledge, Some(id)) => drop(self.acknowledged.insert(id)),
+            (ActionKind::Acknowledge, Some(id)) => {
+                self.acknowledged.insert(id);
+            }
             (ActionKind::Shelve, Some(id)) => {
                 let newest = self.shelved.entry(id).or_default();
                 *newest = (*newest).max((action.taken_at, action.ends_at));
             }
-            _ => drop(self.windows.insert(action.id.clone(), action)),
+            _ => {
+                self.windows.insert(action.id.clone(), action);
+            }
         }
     }
 

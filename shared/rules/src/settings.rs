@@ -22,14 +22,13 @@ pub struct Rules {
 
 impl Default for Rules {
     fn default() -> Self {
-        let (area, thresholds, profiles, districts, assets) = Default::default();
         Rules {
             tick: Period(Duration::from_secs(10)),
-            area,
-            thresholds,
-            profiles,
-            districts,
-            assets,
+            area: Vec::new(),
+            thresholds: Overrides::default(),
+            profiles: BTreeMap::new(),
+            districts: BTreeMap::new(),
+            assets: BTreeMap::new(),
         }
     }
 }

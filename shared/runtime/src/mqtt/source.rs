@@ -46,16 +46,15 @@ impl<'a> Source<'a> {
         let is_leaving = replica >= Some(config.ingress.replicas);
         let filters = config.subscriptions(name, replica);
         let filters = filters.iter().map(Filter::subscription).collect();
-        let (earlier_filters, standing, dropped_by_broker) = Default::default();
         Source {
             name,
             broker,
             client_id,
             filters,
             is_leaving,
-            earlier_filters,
-            standing,
-            dropped_by_broker,
+            earlier_filters: OnceLock::new(),
+            standing: Mutex::default(),
+            dropped_by_broker: Arc::default(),
         }
     }
 
@@ -68,14 +67,13 @@ impl<'a> Source<'a> {
 
     /// Its counts are of this process.
     pub fn condition(&self, spool: &Spool) -> Condition {
-        let ((spooled, dropped_by_spool), damaged_spools) =
-            (spool.depth_and_dropped(), spool.damaged_files);
+        let (spooled, dropped_by_spool) = spool.depth_and_dropped();
         let standing = self.standing.lock();
         Condition {
             client_id: self.client_id.clone(),
             spooled,
             dropped_by_spool,
-            damaged_spools,
+            damaged_spools: spool.damaged_files,
             dropped_by_broker: *self.dropped_by_broker.lock(),
             sessions_lost: standing.sessions_lost,
             unprotected: standing.is_unprotected,

@@ -104,13 +104,10 @@ pub(crate) fn read(
             RejectCode::Malformed.because("the payload is compressed; turn that off on the node")
         );
     }
+    // A device's id begins with its node's.
+    let remembered = memory.change(&sensor_id[..address.group.len() + 1 + address.node.len()]);
     let mut message = Reader { context, address, sensor_id, payload, is_in_step: true };
-    let read = message.read(
-        memory.change(
-            &message.sensor_id[..message.address.group.len() + 1 + message.address.node.len()],
-        ),
-        findings,
-    );
+    let read = message.read(remembered, findings);
     let Address { prefix, group, node, .. } = message.address;
     *out_of_step = (!message.is_in_step)
         .then(|| OutOfStep { command_topic: format!("{prefix}{NAMESPACE}{group}/NCMD/{node}") });
