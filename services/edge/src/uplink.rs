@@ -43,13 +43,15 @@ impl<'a> Uplink<'a> {
             topic: edge::parcels_topic(&settings.id),
             queued,
             awaited: VecDeque::new(),
+            progress_at: Instant::now(),
+            last_report: Condition::default(),
+            reported_at: Instant::now(),
         };
         service.spawn(async move {
             if let Err(fault) = exchange.run().await {
-                exchange
-                    .awaited
-                    .into_iter()
-                    .for_each(|(_, outcome)| _ = outcome.send(Err(fault.clone())));
+                for (_, outcome) in exchange.awaited {
+                    _ = outcome.send(Err(fault.clone()));
+                }
             }
         });
         Ok(Uplink { loads, condition, reported })
@@ -80,48 +82,61 @@ struct Exchange {
     queued: mpsc::Receiver<(Parcel, Outcome)>,
     /// By the text of the receipt.
     awaited: VecDeque<(String, Outcome)>,
+    /// When a receipt last came, or none was awaited.
+    progress_at: Instant,
+    last_report: Condition,
+    reported_at: Instant,
 }
 
 impl Exchange {
     async fn run(&mut self) -> Result<(), Fault> {
-        let (mut pings, mut progress_at) =
-            (interval(self.link.ping_interval().min(RECEIPT_TIMEOUT / 4)), Instant::now());
-        let mut reported = (Condition::default(), Instant::now());
+        let mut pings = interval(self.link.ping_interval().min(RECEIPT_TIMEOUT / 4));
         loop {
             self.link.flush().await?;
             if self.awaited.is_empty() {
-                progress_at = Instant::now();
+                self.progress_at = Instant::now();
             }
             tokio::select! {
                 load = self.queued.recv() => {
                     let Some((parcel, outcome)) = load else { return Ok(()) };
-                    let mut payload = Vec::new();
-                    avro::encode(&parcel, None, &mut payload);
-                    self.publish(payload)?;
-                    self.awaited.push_back((edge::receipt(&parcel), outcome));
+                    self.send(&parcel, outcome)?;
                 }
-                packet = self.link.receive() => {
-                    if let Incoming::Publish(receipt) = packet?
-                        && let Some(index) = self.awaited.iter().position(|(text, _)| receipt.payload == *text)
-                        && let Some((_, outcome)) = self.awaited.remove(index)
-                    {
-                        _ = outcome.send(Ok(()));
-                        progress_at = Instant::now();
-                    }
-                }
-                _ = pings.tick() => {
-                    if progress_at.elapsed() > RECEIPT_TIMEOUT {
-                        return Err(Fault::waiting_for("a receipt", "is central ingress running, with `edges = true`?"));
-                    }
-                    self.link.queue(Outgoing::Ping)?;
-                    let condition = self.to_report.borrow().clone();
-                    if condition != reported.0 || reported.1.elapsed() > REPORT_INTERVAL {
-                        self.publish(serde_json::json!(condition).to_string().into())?;
-                        reported = (condition, Instant::now());
-                    }
-                }
+                packet = self.link.receive() => self.hear(packet?),
+                _ = pings.tick() => self.keep_alive()?,
             }
         }
+    }
+
+    fn send(&mut self, parcel: &Parcel, outcome: Outcome) -> Result<(), Fault> {
+        let mut payload = Vec::new();
+        avro::encode(parcel, None, &mut payload);
+        self.publish(payload)?;
+        self.awaited.push_back((edge::receipt(parcel), outcome));
+        Ok(())
+    }
+
+    fn hear(&mut self, packet: Incoming) {
+        if let Incoming::Publish(receipt) = packet
+            && let Some(index) = self.awaited.iter().position(|(text, _)| receipt.payload == *text)
+            && let Some((_, outcome)) = self.awaited.remove(index)
+        {
+            _ = outcome.send(Ok(()));
+            self.progress_at = Instant::now();
+        }
+    }
+
+    fn keep_alive(&mut self) -> Result<(), Fault> {
+        if self.progress_at.elapsed() > RECEIPT_TIMEOUT {
+            let hint = "is central ingress running, with `edges = true`?";
+            return Err(Fault::waiting_for("a receipt", hint));
+        }
+        self.link.queue(Outgoing::Ping)?;
+        let condition = self.to_report.borrow().clone();
+        if condition != self.last_report || self.reported_at.elapsed() > REPORT_INTERVAL {
+            self.publish(serde_json::json!(condition).to_string().into())?;
+            (self.last_report, self.reported_at) = (condition, Instant::now());
+        }
+        Ok(())
     }
 
     fn publish(&mut self, payload: Vec<u8>) -> Result<(), Fault> {
