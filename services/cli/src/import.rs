@@ -162,7 +162,11 @@ fn routes(bridges: &[Bridge], notes: &mut BTreeSet<String>) -> anyhow::Result<Ve
                     parsed.level_names().next().is_none(),
                     "mapping {name:?}: Culvert would read the braces in {filter:?} as a wildcard"
                 );
-                routes.push(json!({"name": format!("{} {name}", routes.len() + 1).trim(), "filter": filter, "kafka_topics": [kafka_topic]}));
+                routes.push(json!({
+                    "name": format!("{} {name}", routes.len() + 1).trim(),
+                    "filter": filter,
+                    "kafka_topics": [kafka_topic],
+                }));
             }
         }
     }

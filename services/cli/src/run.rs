@@ -23,9 +23,12 @@ const SERVICES: [(&str, Entry, IsConfigured); 10] = [
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// `all` is every central service that is configured
-    #[arg(required = true, value_name = "SERVICE",
-          value_parser = PossibleValuesParser::new(SERVICES.iter().map(|(name, ..)| *name).chain(["all"])))]
+    #[arg(required = true, value_name = "SERVICE", value_parser = names())]
     services: Vec<String>,
+}
+
+fn names() -> PossibleValuesParser {
+    PossibleValuesParser::new(SERVICES.iter().map(|(name, ..)| *name).chain(["all"]))
 }
 
 pub(crate) async fn execute(

@@ -98,7 +98,12 @@ impl Notice<'_> {
         } else {
             Duration::from_mins(15)
         };
-        let mut labels = json!({"alertname": episode.kind, "episode_id": episode.id, "sensor_id": episode.sensor_id, "source": "culvert"});
+        let mut labels = json!({
+            "alertname": episode.kind,
+            "episode_id": episode.id,
+            "sensor_id": episode.sensor_id,
+            "source": "culvert",
+        });
         if let Some(district) = &episode.district {
             labels["district"] = district.as_str().into();
         }
@@ -108,8 +113,11 @@ impl Notice<'_> {
             annotations["asset_id"] = asset_id.as_str().into();
             annotations["position"] = format!("{lat:.6},{lon:.6}").into();
         }
-        let (starts_at, ends_at) =
-            (episode.raised_at.min(self.now).to_string(), (self.now + lapse).to_string());
-        json!([{"labels": labels, "annotations": annotations, "startsAt": starts_at, "endsAt": ends_at}])
+        json!([{
+            "labels": labels,
+            "annotations": annotations,
+            "startsAt": episode.raised_at.min(self.now).to_string(),
+            "endsAt": (self.now + lapse).to_string(),
+        }])
     }
 }

@@ -223,7 +223,8 @@ fn field<'a>(change: &Change<'a>, name: &str) -> Result<Field<'a>, Reject> {
                 .find(|it| it.0.name == name)
                 .or_else(|| values().find(|it| it.0.name.eq_ignore_ascii_case(name)));
             let absent = || {
-                RejectCode::Incomplete.because(format_args!("the log lacks `{name}`; REPLICA IDENTITY FULL keeps large values that an update leaves alone"))
+                let hint = "REPLICA IDENTITY FULL keeps large values that an update leaves alone";
+                RejectCode::Incomplete.because(format_args!("the log lacks `{name}`; {hint}"))
             };
             return found
                 .map(|(column, text)| Field::of_column(column.type_oid, *text))

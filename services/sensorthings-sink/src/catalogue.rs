@@ -11,6 +11,8 @@ use crate::server::{Server, entity, link};
 const COLLECTIONS: [&str; 6] =
     ["Things", "Locations", "FeaturesOfInterest", "Sensors", "ObservedProperties", "Datastreams"];
 
+const OBSERVATION_TYPES: &str = "http://www.opengis.net/def/observationType/OGC-OM/2.0";
+
 /// By the end of a metric's name: what the unit is called, its symbol, and its code in UCUM.
 const UNITS: [[&str; 4]; 6] = [
     ["_mm", "millimetre", "mm", "mm"],
@@ -125,9 +127,20 @@ impl Catalogue {
     ) -> Result<(Value, Value), Fault> {
         let Place { id, name, district, position } = place;
         let description = name.as_ref().unwrap_or(id);
-        let mut thing = json!({"name": id, "description": description, "properties": {"asset_id": id, "district": district}});
+        let mut thing = json!({
+            "name": id,
+            "description": description,
+            "properties": {"asset_id": id, "district": district},
+        });
         let point = position.map(|position| json!({"type": "Point", "coordinates": position}));
-        let located = |member: &str, geometry| json!({"name": id, "description": description, "encodingType": "application/geo+json", member: geometry});
+        let located = |member: &str, geometry| {
+            json!({
+                "name": id,
+                "description": description,
+                "encodingType": "application/geo+json",
+                member: geometry,
+            })
+        };
         if let Some(point) = &point {
             let location = self
                 .ensure(server, "Locations", id, located("location", point.clone()), &[])
@@ -155,7 +168,12 @@ impl Catalogue {
         {
             return Ok(known.id.clone());
         }
-        let sensor = json!({"name": sensor_id, "description": sensor_id, "encodingType": "text/plain", "metadata": sensor_id});
+        let sensor = json!({
+            "name": sensor_id,
+            "description": sensor_id,
+            "encodingType": "text/plain",
+            "metadata": sensor_id,
+        });
         let sensor = self.ensure(server, "Sensors", sensor_id, sensor, &[]).await?;
         let definition = format!("urn:uuid:{}", Uuid::new_v5(&Uuid::nil(), metric.as_bytes()));
         let property = json!({"name": metric, "description": metric, "definition": definition});
@@ -170,8 +188,12 @@ impl Catalogue {
         let datastream = json!({
             "name": format!("{place} {metric}"),
             "description": format!("{metric} from {sensor_id}"),
-            "observationType": format!("http://www.opengis.net/def/observationType/OGC-OM/2.0/{kind}"),
-            "unitOfMeasurement": {"name": unit.map(|it| it[1]), "symbol": unit.map(|it| it[2]), "definition": unit.map(|it| format!("ucum:{}", it[3]))},
+            "observationType": format!("{OBSERVATION_TYPES}/{kind}"),
+            "unitOfMeasurement": {
+                "name": unit.map(|it| it[1]),
+                "symbol": unit.map(|it| it[2]),
+                "definition": unit.map(|it| format!("ucum:{}", it[3])),
+            },
             "properties": {"asset_id": place, "sensor_id": sensor_id, "metric": metric},
         });
         let links = [

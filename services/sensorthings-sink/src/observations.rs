@@ -84,7 +84,11 @@ pub(crate) async fn reconcile(
                     Some(kept)
                         if kept.result.as_ref() == Some(value) && kept.quality == quality => {}
                     Some(kept) => {
-                        let update = json!({"result": value, "resultTime": received_at, "resultQuality": quality});
+                        let update = json!({
+                            "result": value,
+                            "resultTime": received_at,
+                            "resultQuality": quality,
+                        });
                         server.patch(&entity("Observations", &kept.id), &update).await?;
                         mended += 1;
                     }
@@ -188,7 +192,13 @@ fn wanted<'a>(
 
 /// The server answers 201 whatever became of the rows.
 async fn post(server: &Server, rows: &[Missing<'_>]) -> Result<Vec<Rejected>, Fault> {
-    let array = |rows: &[Missing<'_>]| json!({"Datastream": link(&rows[0].datastream), "components": COMPONENTS, "dataArray": Vec::from_iter(rows.iter().map(|it| &it.row))});
+    let array = |rows: &[Missing<'_>]| {
+        json!({
+            "Datastream": link(&rows[0].datastream),
+            "components": COMPONENTS,
+            "dataArray": Vec::from_iter(rows.iter().map(|it| &it.row)),
+        })
+    };
     let arrays = rows.chunk_by(|a, b| a.datastream == b.datastream).map(array).collect();
     let outcomes = server.create_observations(&arrays).await?;
     if outcomes.len() != rows.len() {

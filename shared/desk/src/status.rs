@@ -36,9 +36,12 @@ pub fn status(service: &Service) -> Result<Value, Fault> {
         .unwrap_or_else(|fault| json!({"unavailable": fault.to_string()}));
     let passed =
         Vec::from_iter(cluster.recall_all(kafka::SKIPPED).into_iter().map(|(_, loss)| loss));
-    Ok(
-        json!({"ingress": Condition::of_all(&cluster), "stages": stages, "database": database, "passed_by_retention": passed}),
-    )
+    Ok(json!({
+        "ingress": Condition::of_all(&cluster),
+        "stages": stages,
+        "database": database,
+        "passed_by_retention": passed,
+    }))
 }
 
 fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Result<Value, Fault> {
@@ -51,13 +54,14 @@ fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Res
         .into_iter()
         .min()
         .map_or(Duration::ZERO, |oldest| clock::now().since(oldest));
+    let retention_left = service.config.kafka.retention.0.saturating_sub(lag);
     Ok(json!({
         "stage": name,
         "topic": &*topic.name,
         "has_run": committed.iter().any(Option::is_some),
         "lag_records": unread.records(),
         "lag_seconds": lag.as_secs(),
-        "retention_left_hours": service.config.kafka.retention.0.saturating_sub(lag).as_secs() / 3_600,
+        "retention_left_hours": retention_left.as_secs() / 3_600,
         "expired_unread": expired,
     }))
 }

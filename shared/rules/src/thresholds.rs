@@ -19,10 +19,14 @@ macro_rules! thresholds {
             pub fn set(&mut self, name: &str, value: f64) -> Result<(), String> {
                 let (field, range) = match name {
                     $(stringify!($name) => (&mut self.$name, $range),)+
-                    _ => return Err(format!("unknown threshold `{name}`; use one of {}", Self::NAMES.join(", "))),
+                    _ => {
+                        let names = Self::NAMES.join(", ");
+                        return Err(format!("unknown threshold `{name}`; use one of {names}"));
+                    }
                 };
                 if !range.contains(&value) {
-                    return Err(format!("`{name}` must be from {} to {}", range.start(), range.end()));
+                    let (least, most) = range.into_inner();
+                    return Err(format!("`{name}` must be from {least} to {most}"));
                 }
                 *field = value;
                 Ok(())

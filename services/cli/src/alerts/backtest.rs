@@ -60,12 +60,22 @@ pub(super) fn execute(
     let mut by_kind = BTreeMap::<_, usize>::new();
     episodes.iter().for_each(|episode| *by_kind.entry(episode.kind.as_str()).or_default() += 1);
     let summary = (!json).then(|| format!("Episodes in {count} readings: {}", json!(by_kind)));
-    let lines = episodes.iter().map(|Episode { kind, sensor_id, raised_at, cleared_at, evidence, .. }| {
-        let cleared_at = cleared_at.map(|time| time.to_string());
-        match json {
-            true => json!({"kind": kind, "sensor_id": sensor_id, "raised_at": raised_at.to_string(), "cleared_at": cleared_at, "evidence": evidence}).to_string(),
-            false => plain(&format!("{kind:<16}{sensor_id}  {raised_at} to {}  {}", cleared_at.as_deref().unwrap_or("the end"), json!(evidence))),
-        }
-    });
-    output::lines(lines.chain(summary))
+    output::lines(episodes.iter().map(|episode| line(episode, json)).chain(summary))
+}
+
+fn line(episode: &Episode, as_json: bool) -> String {
+    let Episode { kind, sensor_id, raised_at, evidence, .. } = episode;
+    let cleared_at = episode.cleared_at.map(|time| time.to_string());
+    if as_json {
+        let object = json!({
+            "kind": kind,
+            "sensor_id": sensor_id,
+            "raised_at": raised_at.to_string(),
+            "cleared_at": cleared_at,
+            "evidence": evidence,
+        });
+        return object.to_string();
+    }
+    let end = cleared_at.as_deref().unwrap_or("the end");
+    plain(&format!("{kind:<16}{sensor_id}  {raised_at} to {end}  {}", json!(evidence)))
 }

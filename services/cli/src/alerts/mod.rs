@@ -53,7 +53,7 @@ enum Command {
         /// As for `ack`
         #[arg(required = true)]
         alarms: Vec<String>,
-        #[arg(long = "for", default_value = "8h", value_parser = arguments::duration, value_name = "DURATION")]
+        #[arg(long = "for", default_value = "8h", value_parser = arguments::duration)]
         duration: Duration,
         #[command(flatten)]
         signature: Signature,
@@ -67,7 +67,7 @@ enum Command {
         /// A time, or how long ago [default: now]
         #[arg(long, value_parser = arguments::moment)]
         from: Option<Time>,
-        #[arg(long = "for", required_unless_present = "until", value_parser = arguments::duration, value_name = "DURATION")]
+        #[arg(long = "for", required_unless_present = "until", value_parser = arguments::duration)]
         duration: Option<Duration>,
         /// A date and time, or the next such time of day
         #[arg(long, conflicts_with = "duration")]

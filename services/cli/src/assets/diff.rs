@@ -78,8 +78,16 @@ impl Shown {
             attributes,
         } = asset;
         let object = json!({
-            "name": name, "district": district, "epsg": surveyed.epsg, "x": surveyed.x, "y": surveyed.y, "lon": lon, "lat": lat,
-            "depth_mm": depth_mm, "retired_at": time(*retired_at), "attributes": attributes,
+            "name": name,
+            "district": district,
+            "epsg": surveyed.epsg,
+            "x": surveyed.x,
+            "y": surveyed.y,
+            "lon": lon,
+            "lat": lat,
+            "depth_mm": depth_mm,
+            "retired_at": time(*retired_at),
+            "attributes": attributes,
         });
         Shown { kind: "asset", id: asset_id.to_string(), fields: fields(object) }
     }
@@ -87,8 +95,12 @@ impl Shown {
     fn device(device: &Device) -> Shown {
         let installations = device.installations.iter().map(|it| {
             fields(json!({
-                "asset_id": it.asset_id, "installed_at": time(it.installed_at), "removed_at": time(it.removed_at),
-                "height_mm": it.height_mm, "depth_mm": it.depth_mm, "thresholds": it.thresholds,
+                "asset_id": it.asset_id,
+                "installed_at": time(it.installed_at),
+                "removed_at": time(it.removed_at),
+                "height_mm": it.height_mm,
+                "depth_mm": it.depth_mm,
+                "thresholds": it.thresholds,
                 "rezeroed_at": Vec::from_iter(it.rezeroed_at.iter().map(Time::to_string)),
             }))
         });
@@ -99,7 +111,11 @@ impl Shown {
     fn line(mut self, action: &str, before: Option<Shown>, as_json: bool) -> String {
         let before = before.map(|before| before.fields);
         if as_json {
-            self.fields.extend(fields(json!({format!("{}_id", self.kind): self.id, "action": Some(action).filter(|it| !it.is_empty()), "before": before})));
+            self.fields.extend(fields(json!({
+                format!("{}_id", self.kind): self.id,
+                "action": Some(action).filter(|it| !it.is_empty()),
+                "before": before,
+            })));
             return Value::Object(self.fields).to_string();
         }
         let described = self.fields.iter().filter_map(|(name, value)| {

@@ -162,9 +162,15 @@ fn unassigned(service: &Service, json: bool) -> anyhow::Result<()> {
         service.block_on(async { service.config.connect_database().await?.unassigned().await })?;
     output::lines(sensors.into_iter().map(|it| {
         let (first, last) = (it.first_seen_at.to_string(), it.last_seen_at.to_string());
-        match json {
-            true => json!({"sensor_id": it.sensor_id, "first_seen_at": first, "last_seen_at": last, "sample": it.sample}).to_string(),
-            false => plain(&format!("{}  heard {first} to {last}  {}", it.sensor_id, it.sample)),
+        if json {
+            let object = json!({
+                "sensor_id": it.sensor_id,
+                "first_seen_at": first,
+                "last_seen_at": last,
+                "sample": it.sample,
+            });
+            return object.to_string();
         }
+        plain(&format!("{}  heard {first} to {last}  {}", it.sensor_id, it.sample))
     }))
 }

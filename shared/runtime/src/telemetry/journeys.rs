@@ -78,9 +78,10 @@ impl Journeys {
     /// Returns whether it is to be traced.
     fn note(&mut self, received_at: Time) -> bool {
         self.oldest = Some(self.oldest.map_or(received_at, |oldest| oldest.min(received_at)));
+        // A message may hold many readings.
+        let is_another = |last: &SpanData| last.span_context.trace_id() != trace_id(received_at);
         self.tracer.as_ref().is_some_and(|tracer| hash(received_at) < tracer.threshold)
-            // A message may hold many readings.
-            && self.spans.last().is_none_or(|last| last.span_context.trace_id() != trace_id(received_at))
+            && self.spans.last().is_none_or(is_another)
     }
 
     pub(crate) fn note_arrival(&mut self, received_at: Time, topic: &[u8]) {
