@@ -12,7 +12,7 @@ SEED ?= 1
 # These tests need the machine to themselves, and would hold up the rest while they waited for it.
 ALONE := stock_mosquitto
 
-.PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench bench-peers soak build
+.PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench bench-peers bench-wide soak build
 
 demo: build ## Watch an outage and its backfill on the console
 	@$(STACK)/install servers
@@ -53,7 +53,7 @@ lint:
 	$(STACK)/tool shellcheck --external-sources .ci/run compose/make-passwords compose/mosquitto/start $(addprefix $(STACK)/,demo env.sh install serve tool with)
 	$(STACK)/tool ruff check --no-cache tests
 	$(STACK)/tool ruff format --no-cache --check tests
-	$(STACK)/tool mypy --strict --follow-imports=silent --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill tests/long tests/peers
+	$(STACK)/tool mypy --strict --follow-imports=silent --cache-dir=$(CARGO_TARGET_DIR)/mypy tests/*.py tests/drill tests/long tests/peers tests/wide
 	cd services/console && ../../$(STACK)/tool npm ci --silent --ignore-scripts --prefer-offline && ../../$(STACK)/tool npm run --silent lint
 
 bench: build ## Measure; T=name picks benchmarks
@@ -66,6 +66,10 @@ bench-peers: build ## Measure beside mq-bridge; T=name picks measures
 	@$(STACK)/install servers checks
 	$(STACK)/tool pip install --quiet --requirement tests/peers/requirements.txt
 	@$(STACK)/with $(STACK)/tool python -m tests.peers $(T)
+
+bench-wide: build ## Time everything at several sizes; T=name picks sections
+	@$(STACK)/install servers checks
+	@$(STACK)/with $(STACK)/tool python -m tests.wide $(T)
 
 soak: build ## Watch memory through 30 minutes of steady traffic
 	@$(STACK)/install servers checks

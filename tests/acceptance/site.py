@@ -68,7 +68,7 @@ class Service(Process):
 
 
 class Site:
-    def __init__(self, cleanup: ExitStack, *mosquitto: str) -> None:
+    def __init__(self, cleanup: ExitStack, *mosquitto: str, postgres: str = "") -> None:
         self.cleanup = cleanup
         self.name = f"test_{uuid.uuid4().hex[:12]}"
         self.directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -78,7 +78,7 @@ class Site:
         self.mosquitto = self.serve(
             "mosquitto", self.mqtt_port, SHIPPED_MOSQUITTO, *mosquitto
         )
-        server = os.environ["STACK_DATABASE_URL"]
+        server = postgres or os.environ["STACK_DATABASE_URL"]
         self.database_url = f"{server.rpartition('/')[0]}/{self.name}"
         query(server, f"CREATE DATABASE {self.name}")
         cleanup.callback(query, server, f"DROP DATABASE {self.name} WITH (FORCE)")
@@ -116,13 +116,16 @@ class Site:
     def run(self, services: str, **settings: str) -> Service:
         return self.start(services, **settings).ready()
 
+    def environment(self, **settings: str) -> dict[str, str]:
+        others = {k: v for k, v in os.environ.items() if not k.startswith("CULVERT_")}
+        return others | self._with(settings)
+
     def culvert(
         self, *arguments: object, check: bool = True, **settings: str
     ) -> subprocess.CompletedProcess[str]:
-        others = {k: v for k, v in os.environ.items() if not k.startswith("CULVERT_")}
         done = subprocess.run(
             [CULVERT, *map(str, arguments)],
-            env=others | self._with(settings),
+            env=self.environment(**settings),
             cwd=self.directory,
             capture_output=True,
             text=True,

@@ -30,10 +30,12 @@ def delete_topics(prefix: str) -> None:
             deletion.result()
 
 
-def await_committed(group: str, topic: str) -> None:
+def await_committed(group: str, topic: str, brokers: str = BROKERS) -> None:
     """Waits until the group has dealt with all that the topic holds now."""
-    with closing(Consumer(CLIENT | {"group.id": group})) as asker:
-        partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
+    settings = CLIENT | {"bootstrap.servers": brokers, "group.id": group}
+    with closing(Consumer(settings)) as asker:
+        count = len(asker.list_topics(topic, PATIENCE).topics[topic].partitions)
+        partitions = [TopicPartition(topic, number) for number in range(count)]
         ends = [asker.get_watermark_offsets(it, PATIENCE)[1] for it in partitions]
 
         def is_done() -> bool:

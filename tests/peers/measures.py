@@ -39,8 +39,8 @@ class Run:
         """Stores a reading from each sensor, so that no start-up is timed."""
         self.side.start()
         sender = self.broker.await_subscriber()
-        sender.deliver(self.packets(0, SENSORS))
-        self.rows.await_all(SENSORS)
+        sender.deliver(self.packets(0, self.work.sensors))
+        self.rows.await_all(self.work.sensors)
         self.side.await_rest()
         return sender
 

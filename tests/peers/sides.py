@@ -62,6 +62,7 @@ class Culvert(Side):
     metric_sql = "(metrics->'{name}')::{type}"
 
     def prepare(self) -> None:
+        self.overrides = {"MQTT__URL": f"mqtt://127.0.0.1:{self.mqtt_port}"}
         self.site.culvert("migrate")
 
     def start_without_sink(self) -> None:
@@ -74,18 +75,17 @@ class Culvert(Side):
         for process in self.processes:
             process.terminate()
             process.await_exit()
-        url = f"mqtt://127.0.0.1:{self.mqtt_port}"
-        self._service = self.site.start(services, MQTT__URL=url)
-        self.processes = [self._service]
-        return self._service
+        self.service = self.site.start(services, **self.overrides)
+        self.processes = [self.service]
+        return self.service
 
     def await_rest(self) -> None:
-        prefix = self.site.name
+        prefix, brokers = self.site.name, self.site.settings["CULVERT_KAFKA__BROKERS"]
         # Ingress also acknowledges what is only in its spool.
-        service = self._service
+        service = self.service
         service.await_ready(lambda: not service.metric("culvert_spool_messages"))
-        kafka.await_committed(f"{prefix}.normaliser", f"{prefix}.raw")
-        kafka.await_committed(f"{prefix}.alerts", f"{prefix}.readings")
+        kafka.await_committed(f"{prefix}.normaliser", f"{prefix}.raw", brokers)
+        kafka.await_committed(f"{prefix}.alerts", f"{prefix}.readings", brokers)
 
 
 class MqBridge(Side):

@@ -1,0 +1,1 @@
+"""Every flow, command, query, API call and format, at several sizes."""
