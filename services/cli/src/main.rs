@@ -11,7 +11,6 @@ mod gaps;
 mod import;
 mod migrate;
 mod output;
-
 mod rejects;
 mod run;
 mod simulate;
@@ -31,9 +30,10 @@ use culvert_runtime::{Config, process, telemetry};
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// With one arena, what a thread frees serves the others, and fewer pages are faulted in anew.
+/// Threads cache only small objects, since most of librdkafka's sleep on what they hold.
 #[expect(unsafe_code, reason = "jemalloc looks this symbol up by name")]
 #[unsafe(export_name = "malloc_conf")]
-static ALLOCATOR_OPTIONS: &[u8; 31] = b"narenas:1,oversize_threshold:0\0";
+static ALLOCATOR_OPTIONS: &[u8; 46] = b"narenas:1,oversize_threshold:0,tcache_max:512\0";
 
 /// Sensor telemetry from MQTT through Kafka into PostGIS, with alarms, losing nothing.
 #[derive(Parser)]

@@ -20,6 +20,9 @@ pub const MAX_RECORD_BYTES: usize = 8 << 20;
 /// A type that is stored as Avro. Implement it with [`avro_record!`](crate::avro_record).
 pub trait Record: Serialize + DeserializeOwned + Send + 'static {
     fn schemas() -> &'static Schemas;
+    /// These two are large, so each is compiled once, beside its type.
+    fn read(datum: &[u8]) -> Result<Self, Reject>;
+    fn write(&self, bytes: &mut Vec<u8>);
 }
 
 /// Names a record's schema files, newest first. A released schema stays in the list for good.
@@ -31,6 +34,14 @@ macro_rules! avro_record {
                 static SCHEMAS: std::sync::LazyLock<$crate::avro::Schemas> =
                     std::sync::LazyLock::new(|| $crate::avro::Schemas::new(&[$(include_str!($file)),+]));
                 &SCHEMAS
+            }
+
+            fn read(datum: &[u8]) -> Result<Self, $crate::Reject> {
+                Self::schemas().read(datum)
+            }
+
+            fn write(&self, bytes: &mut Vec<u8>) {
+                Self::schemas().write(self, bytes)
             }
         }
     };
@@ -68,6 +79,17 @@ impl Schemas {
     pub fn text(&self) -> &'static str {
         self.text
     }
+
+    pub fn read<T: Record>(&self, datum: &[u8]) -> Result<T, Reject> {
+        let mut reader = DeserializerState::from_slice(datum, &self.compiled);
+        let record = T::deserialize(reader.deserializer()).map_err(unreadable)?;
+        all_used(reader.into_reader().fill_buf().map_err(unreadable)?).map(|()| record)
+    }
+
+    pub fn write<T: Record>(&self, record: &T, bytes: &mut Vec<u8>) {
+        serde_avro_fast::to_datum(record, bytes, &mut SerializerConfig::new(&self.compiled))
+            .expect("a record fits its own schema");
+    }
 }
 
 fn single_object_header(schema: &Schema) -> Vec<u8> {
@@ -84,9 +106,7 @@ pub fn encode<T: Record>(record: &T, registry_id: Option<u32>, bytes: &mut Vec<u
         }
         None => bytes.extend_from_slice(&schemas.header),
     }
-    let written =
-        serde_avro_fast::to_datum(record, bytes, &mut SerializerConfig::new(&schemas.compiled));
-    written.expect("a record fits its own schema");
+    record.write(bytes);
 }
 
 /// The id in a Confluent frame.
@@ -110,25 +130,19 @@ impl Foreign {
 pub fn decode<T: Record>(bytes: &[u8], written_with: Option<&Foreign>) -> Result<T, Reject> {
     let schemas = T::schemas();
     if let Some(datum) = bytes.strip_prefix(schemas.header.as_slice()) {
-        return read(datum);
+        return T::read(datum);
     }
     if registry_id(bytes).is_some() {
         let datum = &bytes[5..];
         // A registry that lost its data gives old ids to other schemas.
         return match written_with {
-            Some(Foreign(schema)) => resolve(datum, schema).or_else(|_| read(datum)),
-            None => read(datum),
+            Some(Foreign(schema)) => resolve(datum, schema).or_else(|_| T::read(datum)),
+            None => T::read(datum),
         };
     }
     (schemas.older.iter())
         .find_map(|(header, schema)| Some(resolve(bytes.strip_prefix(header.as_slice())?, schema)))
         .unwrap_or_else(|| Err(unreadable("it names no schema that this release knows")))
-}
-
-fn read<T: Record>(datum: &[u8]) -> Result<T, Reject> {
-    let mut reader = DeserializerState::from_slice(datum, &T::schemas().compiled);
-    let record = T::deserialize(reader.deserializer()).map_err(unreadable)?;
-    all_used(reader.into_reader().fill_buf().map_err(unreadable)?).map(|()| record)
 }
 
 /// The slow path: only generic values can be resolved from one schema to another.
@@ -138,7 +152,7 @@ fn resolve<T: Record>(mut datum: &[u8], written_with: &Schema) -> Result<T, Reje
         .and_then(|reader| reader.read_value(&mut datum))
         .and_then(|value| GenericDatumWriter::builder(current).build()?.write_value_to_vec(value))
         .map_err(unreadable)?;
-    all_used(datum).and_then(|()| read(&rewritten))
+    all_used(datum).and_then(|()| T::read(&rewritten))
 }
 
 fn all_used(rest: &[u8]) -> Result<(), Reject> {
