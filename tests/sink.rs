@@ -153,6 +153,69 @@ fn repairs_replace_and_retract_rows() {
 }
 
 #[test]
+fn a_repair_keeps_a_position_however_old() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    site.report("MH-1", [r#"{"ts":1773100000,"lon":10,"lat":53}"#]);
+    site.report("MH-1", (1..=1_100).map(|n| format!(r#"{{"ts":{},"cm":1}}"#, 1_773_100_000 + n)));
+    site.expect_readings(1_101);
+    let retract = Retract { sensor_id: "MH-1".into(), observed_at: Time(1_773_101_100_000_000) };
+    site.produce("readings", "MH-1", &[encoded(1, Body::Retract(retract))]);
+    site.expect_readings(1_100);
+    assert_eq!(site.sql("SELECT ST_AsText(geom) FROM gis.observations"), "POINT(10 53)");
+}
+
+#[test]
+fn it_is_not_ready_until_the_write_that_failed_has_been_made() {
+    let mut site = Site::new();
+    site.configure("kafka.properties.\"fetch.max.bytes\" = \"1000\"");
+    site.set("KAFKA__PARTITIONS", "1");
+    let culvert = site.run("all");
+    site.sql(
+        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+         CREATE TRIGGER no_room BEFORE INSERT ON culvert.observations EXECUTE FUNCTION no_room()",
+    );
+    site.report("MH-1", [r#"{"water_mm":1}"#]);
+    culvert.waits_for("disk_full");
+    let failures = || culvert.metric("culvert_faults_total");
+    let before = failures();
+    crate::support::eventually("five more attempts", || {
+        assert!(culvert.get("/readyz").contains("disk_full"));
+        failures() >= before + 5.0
+    });
+    site.sql("DROP TRIGGER no_room ON culvert.observations");
+    site.expect_readings(1);
+    culvert.ready();
+}
+
+#[test]
+fn a_backlog_is_written_on_two_connections_or_on_one_if_no_more_are_let_in() {
+    let mut site = Site::new();
+    site.command("migrate");
+    site.sql("ALTER TABLE culvert.observations ADD writer integer DEFAULT pg_backend_pid()");
+    let _others = site.run("mqtt-ingress normaliser alerts");
+    site.publish(Backfill::messages(Backfill::MINUTES));
+    crate::support::eventually("the backlog", || {
+        site.record_count("readings") == Backfill::READINGS
+    });
+    let writers = "SELECT count(DISTINCT writer) FROM culvert.observations";
+
+    let sink = site.run("postgis-sink");
+    Backfill::expect_whole(&site);
+    assert_eq!(site.sql(writers), "2");
+    sink.terminate();
+
+    // Upkeep has the other.
+    let role = format!("{}_sink", site.name);
+    site.sql(&format!("CREATE ROLE {role} LOGIN CONNECTION LIMIT 2 IN ROLE culvert_writer"));
+    site.sql("TRUNCATE culvert.observations, culvert.alerts, culvert.offsets");
+    site.set("DATABASE__URL", site.database_url().replace("//culvert@", &format!("//{role}@")));
+    let _sink = site.run("postgis-sink");
+    Backfill::expect_whole(&site);
+    assert_eq!(site.sql(writers), "1");
+}
+
+#[test]
 fn text_and_large_integers_are_stored_as_sent() {
     let site = Site::new();
     let _culvert = site.run("all");

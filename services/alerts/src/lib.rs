@@ -26,11 +26,7 @@ fn publish(
         if *revision == 1 {
             tracing::debug!(?sensor_id, %raised_at, "{kind}");
         }
-        outbox.push(topic, id, &episode).map_err(too_large)?;
+        outbox.push_or_stop(topic, id, &episode)?;
     }
     Ok(())
-}
-
-fn too_large(reject: culvert_model::Reject) -> Fault {
-    Fault::fatal(reject, "Raise it to at least 1 MB")
 }

@@ -58,10 +58,9 @@ impl Stage for Sensors<'_> {
         };
         watch.see(&event, sensors, (record.partition(), self.partitions));
         crate::publish(episodes, &mut self.outbox, &self.alerts)?;
-        reports
-            .iter()
-            .try_for_each(|report| self.outbox.push(&self.silences, &report.ingress, report))
-            .map_err(crate::too_large)
+        reports.iter().try_for_each(|report| {
+            self.outbox.push_or_stop(&self.silences, &report.ingress, report)
+        })
     }
 
     fn write(&mut self, _: &Offsets) -> Result<Confirmation, Fault> {

@@ -125,7 +125,6 @@ impl Normaliser<'_> {
         let text = [&rejected.reason, &rejected.mqtt_topic, &rejected.route].map(String::len);
         let around_payload = 2 * key.len() + text.iter().sum::<usize>() + 128;
         rejected.payload.truncate(self.rejects.max_record_bytes.saturating_sub(around_payload));
-        let pushed = self.outbox.push(&self.rejects, &key, &rejected);
-        pushed.map_err(|reject| Fault::fatal(reject, "Raise it to at least 1 MB"))
+        self.outbox.push_or_stop(&self.rejects, &key, &rejected)
     }
 }

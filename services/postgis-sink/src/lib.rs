@@ -7,7 +7,7 @@ use culvert_model::{Action, Episode, Event, Fault, Keyed, Registration, Rejected
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Batches, Offsets, Partition, Projection, Stage, Stateless};
 use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Record};
-use culvert_store::{Change, Registered};
+use culvert_store::{Change, Packed, Registered};
 
 const READINGS: usize = 0;
 const ALERTS: usize = 1;
@@ -55,6 +55,8 @@ struct Sink<'a> {
 
 impl Stage for Sink<'_> {
     type State = Stateless;
+    /// Each batch also rewrites the latest state of every sensor in it.
+    const BATCH_RECORDS: usize = 30_000;
 
     fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
         let partition = Partition { input: record.input, number: record.partition() };
@@ -65,7 +67,7 @@ impl Stage for Sink<'_> {
                 let srid = self.service.config.gis.srid.0;
                 batch
                     .changes
-                    .extend(Change::of(event).map(|it| reproject(it, &mut self.projector, srid)));
+                    .extend(Change::of(event).map(|it| pack(it, &mut self.projector, srid)));
             }),
             ALERTS => self.episodes.read(bytes)?.map(|episode| batch.episodes.push(episode)),
             REJECTS => self.rejects.read(bytes)?.map(|rejected| batch.rejects.push(rejected)),
@@ -97,12 +99,12 @@ impl Stage for Sink<'_> {
     }
 }
 
-/// The log may be older than the choice of gis.srid.
-fn reproject(mut change: Change, projector: &mut Projector, srid: i32) -> Change {
+fn pack(mut change: Change, projector: &mut Projector, srid: i32) -> Packed {
+    // The log may be older than the choice of gis.srid.
     if let Some(position) = &mut change.reading.position
         && position.projected.is_none_or(|point| point.epsg != srid)
     {
         position.projected = projector.project(position.lon, position.lat);
     }
-    change
+    change.into()
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use culvert_model::Fault;
 use culvert_runtime::Config;
-use culvert_store::Database;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -22,7 +21,7 @@ pub(crate) async fn run(config: Arc<Config>) {
 }
 
 async fn until_fault(config: &Config) -> Result<std::convert::Infallible, Fault> {
-    let database = Database::connect(config.database_url()?).await?;
+    let database = config.connect_database().await?;
     loop {
         let retention = config.database.retention.map(|kept| kept.0);
         if !database.keep_house(config.gis.silent_after.0, retention).await? {

@@ -139,9 +139,7 @@ impl Writer {
         }
         for rejected in &refused {
             self.service.metrics.note_reject(rejected);
-            self.outbox
-                .push(&self.rejects, &rejected.key(), rejected)
-                .map_err(|reject| Fault::fatal(reject, "Raise it to at least 1 MB"))?;
+            self.outbox.push_or_stop(&self.rejects, &rejected.key(), rejected)?;
         }
         if refused.is_empty() {
             Ok(())

@@ -1,7 +1,6 @@
 //! Reads a JSON object as a reading: its time, its position, and the rest as metrics.
 
 use culvert_model::{Reject, RejectCode, Text, Time, TimeSource, Value};
-
 use smallvec::SmallVec;
 
 use crate::context::Context;

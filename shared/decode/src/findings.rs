@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use culvert_model::{Metrics, Presence, Reading, Reject, Text, TimeSource};
-
 use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::draft::{self, Draft};
-
 use crate::{Decoded, Projector, limits};
 
 pub(crate) struct Findings<'a> {

@@ -79,6 +79,11 @@ impl<'de> Deserialize<'de> for Value {
                 Ok(Value::Double(number))
             }
 
+            /// What JSON has for a double that is no number.
+            fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
+                Ok(Value::Double(f64::NAN))
+            }
+
             fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Value, E> {
                 Ok(Value::Bool(flag))
             }
@@ -127,11 +132,6 @@ impl<V> Named<V> {
         self.0.get(self.search(name).ok()?).map(|(_, value)| value)
     }
 
-    /// The entry whose name matches in any letter case, and that name.
-    pub fn find(&self, name: &str) -> Option<(&Text, &V)> {
-        self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))
-    }
-
     /// Returns the value that was replaced.
     pub fn insert(&mut self, name: impl Into<Text>, value: V) -> Option<V> {
         let name = name.into();
@@ -150,10 +150,6 @@ impl<V> Named<V> {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> {
         self.0.iter().map(|(name, value)| (name, value))
-    }
-
-    pub fn has_names_of(&self, other: &Named<V>) -> bool {
-        self.iter().map(|(name, _)| name).eq(other.iter().map(|(name, _)| name))
     }
 
     pub fn len(&self) -> usize {

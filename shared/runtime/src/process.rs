@@ -50,7 +50,9 @@ pub async fn run(config: Config, services: &[(&'static str, Entry)]) -> Result<(
         let body = move || {
             let _span = tracing::error_span!("run", service = &*service.name).entered();
             service.supervise(|| entry(&service));
-            service.tracer.inspect(|tracer| tracer.flush());
+            if let Some(tracer) = &service.tracer {
+                tracer.flush();
+            }
             drop(token);
         };
         thread.spawn(body).map_err(out_of_resources)?;

@@ -4,9 +4,9 @@ use culvert_model::{Asset, Device, Entry, Fault, OrWait, Point, Position, Regist
 use serde::Serialize;
 use serde_json::Value;
 use tokio_postgres::Error;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{Json, Type};
 
-use crate::columns::{Jsonb, Parameter, column, geometry, read_time, timestamp};
+use crate::columns::{Parameter, column, geometry, read_time, timestamp};
 use crate::connect::DATABASE;
 use crate::{Database, Written};
 
@@ -72,7 +72,7 @@ impl Database {
             (&column(rows, |it| it.1.district.as_deref()), Type::TEXT_ARRAY),
             (&column(rows, |it| it.1.depth_mm), Type::FLOAT8_ARRAY),
             (&column(rows, |it| it.1.retired_at.map(timestamp)), Type::TIMESTAMPTZ_ARRAY),
-            (&column(rows, |it| Jsonb(&it.1.attributes)), Type::JSONB_ARRAY),
+            (&column(rows, |it| Json(&it.1.attributes)), Type::JSONB_ARRAY),
             (&column(rows, |it| it.1.surveyed.epsg), Type::INT4_ARRAY),
             (&column(rows, |it| it.1.surveyed.x), Type::FLOAT8_ARRAY),
             (&column(rows, |it| it.1.surveyed.y), Type::FLOAT8_ARRAY),
@@ -129,7 +129,7 @@ impl Database {
                 &column(&rows, |it| it.1.rezeroed_at.last().copied().map(timestamp)),
                 Type::TIMESTAMPTZ_ARRAY,
             ),
-            (&column(&rows, |it| Jsonb(&it.1.thresholds)), Type::JSONB_ARRAY),
+            (&column(&rows, |it| Json(&it.1.thresholds)), Type::JSONB_ARRAY),
         ];
         self.client.execute_typed(sql, &columns).await.map(|_| newer.len() as u64)
     }

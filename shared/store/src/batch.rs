@@ -12,7 +12,7 @@ use tokio_postgres::error::SqlState;
 use crate::connect::DATABASE;
 use crate::history::STORABLE;
 use crate::observations::Keys;
-use crate::{Change, Database, Move, Operation, Registered, UserRow, UserRows};
+use crate::{Database, Move, Operation, Packed, Registered, UserRow, UserRows};
 
 /// The lock timeout is under PostgreSQL's deadlock check, so the sink gives way to a restore.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -25,12 +25,19 @@ const DEADLINE: Duration = Duration::from_secs(120);
 /// Records of one partition, in log order.
 #[derive(Default)]
 pub struct Batch {
-    pub changes: Vec<Change>,
+    pub changes: Vec<Packed>,
     pub episodes: Vec<Episode>,
     pub rejects: Vec<Rejected>,
     pub registered: Vec<Registered>,
     pub actions: Vec<Action>,
     pub user_rows: Vec<UserRows>,
+}
+
+impl Batch {
+    /// About what its readings take in the table.
+    pub fn reading_bytes(&self) -> usize {
+        self.changes.iter().map(|change| 64 + change.metrics.len()).sum()
+    }
 }
 
 #[derive(Default)]
@@ -76,7 +83,7 @@ impl Database {
         other.owes_notice.fetch_or(self.owes_notice.swap(false, Relaxed), Relaxed);
     }
 
-    async fn write_rows(&self, changes: Vec<&Change>, batches: &[Batch]) -> Result<Written, Error> {
+    async fn write_rows(&self, changes: Vec<&Packed>, batches: &[Batch]) -> Result<Written, Error> {
         let mut written = self.write_changes(changes).await?;
         let registered = all(batches, |it| &it.registered);
         written += self.isolating(&registered, |some| self.write_registrations(some)).await?;
@@ -94,13 +101,13 @@ impl Database {
         Ok(written)
     }
 
-    async fn write_changes(&self, mut changes: Vec<&Change>) -> Result<Written, Error> {
+    async fn write_changes(&self, mut changes: Vec<&Packed>) -> Result<Written, Error> {
         if changes.is_empty() {
             return Ok(Written::default());
         }
         let (mut written, horizon) = (Written::default(), self.horizon().await?);
         changes.retain(|change| {
-            match change.reading.observed_at {
+            match change.observed_at {
                 time if !STORABLE.contains(&time) => {
                     written.refused.push(change.refused("its time is out of range"))
                 }
@@ -113,7 +120,7 @@ impl Database {
             && changes.iter().all(|it| it.operation == Operation::Merge);
         if may_be_new
             && let Ok(new) =
-                self.attempt::<Change>(self.write_observations(&changes, Keys::AssumedNew)).await?
+                self.attempt::<Packed>(self.write_observations(&changes, Keys::AssumedNew)).await?
         {
             written += new;
         } else {
@@ -166,15 +173,15 @@ fn all<T>(batches: &[Batch], part: impl Fn(&Batch) -> &Vec<T>) -> Vec<&T> {
 }
 
 /// Each key keeps its log order. Sinks then lock rows in one order, and fill index pages in turn.
-fn by_key<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<&'a Change> {
+fn by_key<'a>(changes: impl Iterator<Item = &'a Packed>) -> Vec<&'a Packed> {
     // Comparing text for every change would cost more than the rest of the write.
-    let mut by_sensor = foldhash::HashMap::<&str, Vec<&Change>>::default();
+    let mut by_sensor = foldhash::HashMap::<&str, Vec<&Packed>>::default();
     for change in changes {
-        by_sensor.entry(&change.reading.sensor_id).or_default().push(change);
+        by_sensor.entry(&change.sensor_id).or_default().push(change);
     }
     let mut sensors: Vec<_> = by_sensor.into_iter().collect();
     sensors.sort_unstable_by_key(|(sensor_id, _)| *sensor_id);
-    sensors.iter_mut().for_each(|(_, changes)| changes.sort_by_key(|it| it.reading.observed_at));
+    sensors.iter_mut().for_each(|(_, changes)| changes.sort_by_key(|it| it.observed_at));
     sensors.into_iter().flat_map(|(_, changes)| changes).collect()
 }
 
@@ -196,10 +203,10 @@ trait Refusable {
     fn refused(&self, reason: &str) -> Rejected;
 }
 
-impl Refusable for Change {
+impl Refusable for Packed {
     fn refused(&self, reason: &str) -> Rejected {
-        let part = format!("{} {}", self.reading.observed_at, self.reading.sensor_id);
-        refused(self.source.clone(), part, &self.reading, reason)
+        let part = format!("{} {}", self.observed_at, self.sensor_id);
+        refused(self.source.clone(), part, &self.reading(), reason)
     }
 }
 

@@ -1,12 +1,10 @@
 //! Culvert's values as PostgreSQL's. Only built-in types cross the wire, so nothing is prepared.
 
 use std::error::Error;
-use std::fmt::Debug;
 use std::time::SystemTime;
 
 use bytes::BytesMut;
 use culvert_model::{Named, Point, Position, Text, Time};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_postgres::types::{IsNull, Json, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Error as SqlError, Row};
@@ -23,15 +21,14 @@ pub(crate) fn timestamp(time: Time) -> SystemTime {
 }
 
 /// Null for an empty map, which costs a row nothing.
-pub(crate) fn unless_empty<V>(named: &Named<V>) -> Option<Jsonb<&Named<V>>> {
-    (!named.is_empty()).then_some(Jsonb(named))
+pub(crate) fn unless_empty<V>(named: &Named<V>) -> Option<Json<&Named<V>>> {
+    (!named.is_empty()).then_some(Json(named))
 }
 
-/// As tokio-postgres's `Json`, but through a `Vec`, which takes many small writes twice as fast.
 #[derive(Debug)]
-pub(crate) struct Jsonb<T>(pub(crate) T);
+pub(crate) struct JsonText<'a>(pub(crate) &'a [u8]);
 
-impl<T: Serialize + Debug> ToSql for Jsonb<T> {
+impl ToSql for JsonText<'_> {
     fn to_sql(
         &self,
         _: &Type,
@@ -39,7 +36,7 @@ impl<T: Serialize + Debug> ToSql for Jsonb<T> {
     ) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         const VERSION: u8 = 1;
         bytes.extend_from_slice(&[VERSION]);
-        bytes.extend_from_slice(&serde_json::to_vec(&self.0)?);
+        bytes.extend_from_slice(self.0);
         Ok(IsNull::No)
     }
 

@@ -1,8 +1,8 @@
 use culvert_model::Episode;
 use tokio_postgres::Error;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{Json, Type};
 
-use crate::columns::{Jsonb, Parameter, column, timestamp};
+use crate::columns::{Parameter, column, timestamp};
 use crate::{Database, Written};
 
 impl Database {
@@ -36,7 +36,7 @@ impl Database {
             (&column(episodes, |it| timestamp(it.raised_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(episodes, |it| it.cleared_at.map(timestamp)), Type::TIMESTAMPTZ_ARRAY),
             (&column(episodes, |it| timestamp(it.reported_at)), Type::TIMESTAMPTZ_ARRAY),
-            (&column(episodes, |it| Jsonb(&it.evidence)), Type::JSONB_ARRAY),
+            (&column(episodes, |it| Json(&it.evidence)), Type::JSONB_ARRAY),
             (&column(episodes, |it| it.withdrawn), Type::BOOL_ARRAY),
         ];
         self.lock_alarms().await?;

@@ -10,7 +10,7 @@ use tokio_postgres::types::Type;
 
 use crate::columns::{Parameter, column, timestamp};
 use crate::connect::DATABASE;
-use crate::{Change, Database};
+use crate::{Database, Packed};
 
 const HOUR: i64 = 3_600_000_000;
 const DAY: i64 = 24 * HOUR;
@@ -20,14 +20,12 @@ pub(crate) const STORABLE: std::ops::Range<Time> = Time(0)..Time(84_006 * DAY);
 
 impl Database {
     /// Outside the batch's transaction, so that the lock that attaching takes is brief.
-    pub(crate) async fn ensure_partitions(&self, changes: &[&Change]) -> Result<(), Error> {
+    pub(crate) async fn ensure_partitions(&self, changes: &[&Packed]) -> Result<(), Error> {
         let mut new_days = Vec::new();
         {
             let mut ensured = self.ensured_days.lock().unwrap_or_else(PoisonError::into_inner);
-            let times = changes
-                .iter()
-                .map(|it| it.reading.observed_at)
-                .filter(|time| STORABLE.contains(time));
+            let times =
+                changes.iter().map(|it| it.observed_at).filter(|time| STORABLE.contains(time));
             new_days.extend(
                 times
                     .map(|time| time.0 / DAY)

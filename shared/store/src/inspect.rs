@@ -26,7 +26,7 @@ pub enum Standing {
 
 /// The row that one key's changes leave, with when its newest message was received.
 pub fn merged<'a>(changes: &[&'a Change]) -> Option<(Time, Cow<'a, Reading>)> {
-    merge::apply(None, changes, &mut 0).map(|row| (row.received_at, row.reading))
+    merge::apply(None, changes.iter().copied(), &mut 0).map(|row| (row.received_at, row.reading))
 }
 
 impl Database {

@@ -1,14 +1,16 @@
 //! `culvert.latest`: the newest value of each of a sensor's metrics, by event time.
 
+use std::borrow::Cow;
 use std::time::SystemTime;
 
 use culvert_model::{Metrics, Named, Position, Text, Time, device_id};
+use foldhash::HashSet;
 use tokio_postgres::Error;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{Json, Type};
 
-use crate::Database;
-use crate::columns::{self, Jsonb, POSITION, Parameter, column, geometry, timestamp, unless_empty};
+use crate::columns::{self, POSITION, Parameter, column, geometry, timestamp, unless_empty};
 use crate::merge::Row;
+use crate::{Database, Packed};
 
 /// A sensor that invents names must not grow its row for ever.
 const MOST_METRICS: usize = 10_000;
@@ -51,9 +53,7 @@ impl Latest {
         };
         for Row { reading, .. } in rows {
             let position = reading.position.map(|position| (reading.observed_at, position));
-            if position.is_some() || !reading.metrics.has_names_of(&latest.metrics) {
-                latest.take_newer(&reading.metrics, |_| reading.observed_at, position);
-            }
+            latest.take_newer(&reading.metrics, |_| reading.observed_at, position);
         }
         Some(latest)
     }
@@ -107,11 +107,24 @@ impl Latest {
     }
 }
 
+/// Of one sensor's rows, newest first, those that may hold what no newer one does.
+fn telling(rows: &[Cow<'_, Packed>]) -> Vec<Row<'static>> {
+    let (mut telling, mut seen, mut is_placed) = (Vec::new(), HashSet::default(), false);
+    for row in rows.iter().rev() {
+        let has_position = row.position().is_some();
+        if seen.insert(row.names) || (has_position && !is_placed) {
+            telling.push(row.row());
+            is_placed |= has_position;
+        }
+    }
+    telling
+}
+
 impl Database {
     /// `rows` have just been written, and are sorted by key.
-    pub(crate) async fn advance_latest(&self, rows: &[Row<'_>]) -> Result<(), Error> {
-        let by_sensor = rows.chunk_by(|a, b| a.reading.sensor_id == b.reading.sensor_id);
-        let fresh: Vec<_> = by_sensor.filter_map(|rows| Latest::of(rows.iter().rev())).collect();
+    pub(crate) async fn advance_latest(&self, rows: &[Cow<'_, Packed>]) -> Result<(), Error> {
+        let by_sensor = rows.chunk_by(|a, b| a.sensor_id == b.sensor_id);
+        let fresh: Vec<_> = by_sensor.filter_map(|rows| Latest::of(telling(rows).iter())).collect();
         let left = self.upsert_latest(&fresh, SUPERSEDES).await?;
         let merged: Vec<_> = (self.read_latest(&left).await?.iter())
             .filter_map(|held| {
@@ -158,7 +171,7 @@ impl Database {
             (&column(rows, |row| timestamp(row.observed_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| timestamp(row.received_at)), Type::TIMESTAMPTZ_ARRAY),
             (&column(rows, |row| row.district.as_deref()), Type::TEXT_ARRAY),
-            (&column(rows, |row| Jsonb(&row.metrics)), Type::JSONB_ARRAY),
+            (&column(rows, |row| Json(&row.metrics)), Type::JSONB_ARRAY),
             (&column(rows, |row| unless_empty(&row.metric_times)), Type::JSONB_ARRAY),
             (
                 &column(rows, |row| row.position.map(|(time, _)| timestamp(time))),
@@ -201,8 +214,6 @@ impl Database {
 
 #[cfg(test)]
 mod tests {
-    use std::borrow::Cow;
-
     use culvert_model::{Reading, Value};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -226,6 +237,8 @@ mod tests {
                 .reduce(|held, fresh| Latest::merged(&held, &fresh));
             let newest: Metrics = rows.iter().flat_map(|row| row.reading.metrics.clone()).collect();
             prop_assert!(one_by_one == Latest::of(rows.iter().rev()));
+            let packed = column(&rows, |row| Cow::Owned(Packed::from(row.clone())));
+            prop_assert!(one_by_one == Latest::of(telling(&packed).iter()));
             prop_assert_eq!(one_by_one.unwrap().metrics, newest);
         }
     }

@@ -58,7 +58,7 @@ impl Row<'_> {
 /// Applies one key's changes in log order, and counts those that overruled a value.
 pub(crate) fn apply<'a>(
     mut row: Option<Row<'a>>,
-    changes: &[&'a Change],
+    changes: impl IntoIterator<Item = &'a Change>,
     conflicts: &mut usize,
 ) -> Option<Row<'a>> {
     for Change { operation, source, reading } in changes {
@@ -98,11 +98,11 @@ fn merge(row: &mut Row<'_>, other: &Reading, received_at: Time) -> bool {
 }
 
 fn news<V: Clone + PartialEq>(held: &Named<V>, offered: &Named<V>, is_newer: bool) -> Named<V> {
-    (offered
+    offered
         .iter()
-        .filter(|(name, value)| held.get(name).is_none_or(|old| is_newer && old != *value)))
-    .map(|(name, value)| (name.clone(), value.clone()))
-    .collect()
+        .filter(|(name, value)| held.get(name).is_none_or(|old| is_newer && old != *value))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -138,12 +138,12 @@ mod tests {
             replayed in prop::collection::vec(any::<prop::sample::Index>(), 0..12),
         ) {
             let log = messages(contents);
-            let first = apply(None, &log.iter().collect::<Vec<_>>(), &mut 0).unwrap();
+            let first = apply(None, &log, &mut 0).unwrap();
             let last_values: Metrics = log.iter().flat_map(|it| it.reading.metrics.clone()).collect();
             prop_assert_eq!(&first.reading.metrics, &last_values);
 
             let (again, mut conflicts): (Vec<_>, _) = (replayed.iter().map(|at| at.get(&log)).collect(), 0);
-            prop_assert_eq!(apply(Some(first.clone()), &again, &mut conflicts), Some(first));
+            prop_assert_eq!(apply(Some(first.clone()), again, &mut conflicts), Some(first));
             prop_assert_eq!(conflicts, 0);
         }
     }

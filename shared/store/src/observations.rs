@@ -1,20 +1,20 @@
 use std::borrow::Cow;
-
 use std::sync::atomic::Ordering::Relaxed;
 
 use culvert_model::{Fault, OrWait, Reading, Text, Time, TimeSource};
 use foldhash::HashMap;
 use futures_util::{Stream, StreamExt};
 use tokio_postgres::Error;
-
 use tokio_postgres::types::Type;
 
-use crate::columns::{self, Jsonb, POSITION, Parameter, column, geometry, timestamp, unless_empty};
+use crate::columns::{
+    self, JsonText, POSITION, Parameter, column, geometry, timestamp, unless_empty,
+};
 use crate::connect::DATABASE;
 use crate::copy::BinaryCopy;
 use crate::history::STORABLE;
-use crate::merge::{self, Change, Operation, Row};
-use crate::{Database, Written};
+use crate::merge::{self, Operation, Row};
+use crate::{Database, Packed, Written};
 
 /// Whether a write first looks for rows with its keys. Without, it fails if there are any.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ impl Database {
     /// `changes` are sorted by key, and within a key in log order.
     pub(crate) async fn write_observations(
         &self,
-        changes: &[&Change],
+        changes: &[&Packed],
         keys: Keys,
     ) -> Result<Written, Error> {
         let by_key: Vec<_> = changes.chunk_by(|a, b| a.key() == b.key()).collect();
@@ -44,8 +44,16 @@ impl Database {
             let (sensor_id, observed_at) = changes[0].key();
             let before =
                 if stored.is_empty() { None } else { stored.get(&(sensor_id.into(), observed_at)) };
+            if let (None, [only]) = (before, changes)
+                && only.operation != Operation::Retract
+            {
+                written.rows += 1;
+                rows.push(Cow::Borrowed(*only));
+                continue;
+            }
+            let changes = column(changes, |it| it.change());
             let held = before.map(|row| Row { reading: Cow::Borrowed(&*row.reading), ..*row });
-            let after = merge::apply(held, changes, &mut written.conflicts);
+            let after = merge::apply(held, &changes, &mut written.conflicts);
             if before.zip(after.as_ref()).is_some_and(|(before, after)| before.is_stored_as(after))
             {
                 continue;
@@ -57,14 +65,12 @@ impl Database {
                 );
             }
             written.rows += usize::from(before.is_some() || after.is_some());
-            rows.extend(after);
+            rows.extend(after.map(|row| Cow::Owned(Packed::from(row))));
         }
         self.delete_rows(&outdated).await?;
         self.copy_rows(&rows).await?;
         self.advance_latest(&rows).await?;
-        let written_keys =
-            rows.iter().map(|row| (row.reading.sensor_id.as_str(), row.reading.observed_at));
-        self.mark_stale(written_keys.chain(outdated)).await?;
+        self.mark_stale(rows.iter().map(|row| row.key()).chain(outdated)).await?;
         repaired.dedup();
         for sensor_id in repaired {
             self.rebuild_latest(sensor_id).await?;
@@ -91,14 +97,21 @@ impl Database {
         rows.iter().map(|row| read_row(row).map(keyed)).collect()
     }
 
+    /// Newest first, and then the newest with a position, however old.
     pub(crate) async fn newest_rows(
         &self,
         sensor_id: &str,
         count: i64,
     ) -> Result<Vec<Row<'static>>, Error> {
         let sql = format!(
-            "SELECT {ROW}, {POSITION} FROM culvert.observations
-             WHERE sensor_id = $1 ORDER BY observed_at DESC LIMIT $2"
+            "(SELECT {ROW}, {POSITION} FROM culvert.observations
+              WHERE sensor_id = $1 ORDER BY observed_at DESC LIMIT $2)
+             UNION ALL
+             (SELECT {ROW}, {POSITION} FROM culvert.observations
+              WHERE sensor_id = $1 AND lon IS NOT NULL
+                AND observed_at <= (SELECT positioned_at FROM culvert.latest WHERE sensor_id = $1)
+              ORDER BY observed_at DESC LIMIT 1)
+             ORDER BY observed_at DESC"
         );
         let rows = self
             .client
@@ -151,21 +164,21 @@ impl Database {
         self.client.execute_typed(sql, &keys).await.map(drop)
     }
 
-    async fn copy_rows(&self, rows: &[Row<'_>]) -> Result<(), Error> {
+    async fn copy_rows(&self, rows: &[Cow<'_, Packed>]) -> Result<(), Error> {
         if rows.is_empty() {
             return Ok(());
         }
         let sql =
             format!("COPY culvert.observations ({ROW}, lon, lat, geom) FROM STDIN (FORMAT binary)");
-        BinaryCopy::send(&self.client, &sql, rows, |copy, Row { received_at, reading }| {
-            let position = reading.position;
+        BinaryCopy::send(&self.client, &sql, rows, |copy, row| {
+            let position = row.position();
             copy.row(9)
-                .field(reading.sensor_id.as_str(), &Type::TEXT)
-                .field(timestamp(reading.observed_at), &Type::TIMESTAMPTZ)
-                .field(timestamp(*received_at), &Type::TIMESTAMPTZ)
-                .field(reading.time_source.as_str(), &Type::TEXT)
-                .field(Jsonb(&reading.metrics), &Type::JSONB)
-                .field(unless_empty(&reading.flags), &Type::JSONB)
+                .field(row.sensor_id.as_str(), &Type::TEXT)
+                .field(timestamp(row.observed_at), &Type::TIMESTAMPTZ)
+                .field(timestamp(row.source.received_at), &Type::TIMESTAMPTZ)
+                .field(row.time_source.as_str(), &Type::TEXT)
+                .field(JsonText(&row.metrics), &Type::JSONB)
+                .field(unless_empty(&row.flags), &Type::JSONB)
                 .field(position.map(|it| it.lon), &Type::FLOAT8)
                 .field(position.map(|it| it.lat), &Type::FLOAT8)
                 .field(geometry(position), &Type::BYTEA);

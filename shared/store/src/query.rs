@@ -47,8 +47,12 @@ impl Database {
 
 /// The console's page knows a missing right by its code, since the words are in the server's language.
 fn or_wait<T>(outcome: Result<T, Error>) -> Result<T, Fault> {
-    let is_withheld = outcome
-        .as_ref()
-        .is_err_and(|error| error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE));
-    outcome.or_wait_for(if is_withheld { "the database (SQLSTATE 42501)" } else { DATABASE })
+    let what = match outcome.as_ref().err().and_then(Error::code) {
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => "the database (SQLSTATE 42501)",
+        Some(&SqlState::UNDEFINED_TABLE) => {
+            "the database's schema, which `culvert migrate` creates"
+        }
+        _ => DATABASE,
+    };
+    outcome.or_wait_for(what)
 }

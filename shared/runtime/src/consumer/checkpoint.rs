@@ -80,7 +80,9 @@ impl<'a> Checkpoints<'a> {
         for (partition, state) in states {
             state.save_changes(|key, value| {
                 bytes.clear();
-                value.inspect(|value| value.encode(&mut bytes));
+                if let Some(value) = value {
+                    value.encode(&mut bytes);
+                }
                 // With no value, it tells compaction to drop the key.
                 let payload = value.map(|_| bytes.as_slice());
                 let record = BaseRecord {

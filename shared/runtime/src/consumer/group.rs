@@ -1,6 +1,7 @@
 //! Membership of a consumer group. A rebalance is held until the loop is ready for it.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -15,13 +16,18 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::{Offsets, Partition};
-use crate::Service;
-use crate::kafka::{Complaints, Record, TIMEOUT, Topic, consumer_settings};
+use crate::kafka::{Cluster, Complaints, Record, TIMEOUT, Topic, consumer_settings};
 
 const GROUP: &str = "the consumer group";
 
+const PARTITION_FETCH_BYTES: usize = 256 << 10;
+
+/// About what a small record takes once its batch is compressed.
+const PACKED_RECORD_BYTES: usize = 32;
+
 pub(super) struct Group<'a> {
-    consumer: BaseConsumer<Membership>,
+    cluster: &'a Cluster,
+    consumer: Arc<BaseConsumer<Membership>>,
     inputs: &'a [Topic],
     pub(super) assigned: BTreeSet<Partition>,
     pub(super) has_joined: bool,
@@ -33,13 +39,29 @@ enum Change {
 }
 
 impl<'a> Group<'a> {
-    pub(super) fn join(service: &Service, inputs: &'a [Topic]) -> Result<Group<'a>, Fault> {
-        let consumer: BaseConsumer<_> = consumer_settings(service)
+    pub(super) fn join(
+        cluster: &'a Cluster,
+        inputs: &'a [Topic],
+        batch_records: usize,
+    ) -> Result<Group<'a>, Fault> {
+        // A large batch is fetched at once from several partitions, which a sink writes side by side.
+        let fetch_bytes =
+            (batch_records * PACKED_RECORD_BYTES).max(PARTITION_FETCH_BYTES).to_string();
+        // Now and then librdkafka asks for only the idle topics, and a backlog waits out that poll.
+        let longest_poll_ms = if inputs.len() > 1 { "100" } else { "500" };
+        let tuning = [
+            ("fetch.max.bytes", &*fetch_bytes),
+            ("max.partition.fetch.bytes", &PARTITION_FETCH_BYTES.to_string()),
+            ("fetch.wait.max.ms", longest_poll_ms),
+        ];
+        let consumer: BaseConsumer<_> = consumer_settings(&cluster.service, &tuning)
             .create_with_context(Membership::default())
             .or_wait_for(GROUP)?;
         let names: Vec<_> = inputs.iter().map(|topic| &*topic.name).collect();
         consumer.subscribe(&names).or_wait_for(GROUP)?;
-        Ok(Group { consumer, inputs, assigned: BTreeSet::new(), has_joined: false })
+        let consumer = Arc::new(consumer);
+        *cluster.member.lock() = Some(consumer.clone());
+        Ok(Group { cluster, consumer, inputs, assigned: BTreeSet::new(), has_joined: false })
     }
 
     pub(super) fn is_rebalancing(&self) -> bool {
@@ -154,6 +176,7 @@ impl<'a> Group<'a> {
 impl Drop for Group<'_> {
     /// Closing the consumer waits for its last rebalance.
     fn drop(&mut self) {
+        self.cluster.member.lock().take();
         self.consumer.context().is_leaving.store(true, Relaxed);
         _ = self.rebalance();
     }

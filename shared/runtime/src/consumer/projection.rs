@@ -11,8 +11,8 @@ use super::{Offsets, Partition};
 use crate::Service;
 use crate::kafka::{Cluster, Confirmation, Topic};
 
-/// A quiet site needs one connection only.
-const WORTH_SHARING: usize = 500;
+/// Two transactions cost more than one, so only a batch of a backlog is shared.
+const WORTH_SHARING_BYTES: usize = 1_200_000;
 
 pub type Batches = BTreeMap<Partition, Batch>;
 
@@ -49,7 +49,7 @@ impl<'a> Projection<'a> {
             return Ok(database.clone());
         }
         let config = &self.service.config;
-        let database = self.service.block_on(Database::connect(config.database_url()?))?;
+        let database = self.service.block_on(config.connect_database())?;
         self.service.block_on(database.migrate(config.gis.srid.0, self.when_absent))?;
         self.when_absent = WhenAbsent::Wait;
         Ok(self.database.insert(Arc::new(database)).clone())
@@ -83,10 +83,8 @@ impl<'a> Projection<'a> {
     }
 
     fn helper(&self) -> Option<Arc<Database>> {
-        let connect = || {
-            let url = self.service.config.database_url()?;
-            self.service.block_on(Database::connect(url)).map(Arc::new)
-        };
+        let connect =
+            || self.service.block_on(self.service.config.connect_database()).map(Arc::new);
         let note = |fault: &Fault| tracing::info!("writing on one connection; a second is {fault}");
         self.helper.get_or_init(|| connect().inspect_err(note).ok()).clone()
     }
@@ -134,7 +132,7 @@ impl<'a> Projection<'a> {
 
 /// The partitions that hold about half the readings, if they are worth a transaction of their own.
 fn half_of(batches: &Batches) -> Vec<Partition> {
-    let mut sizes = Vec::from_iter(batches.iter().map(|(at, batch)| (batch.changes.len(), *at)));
+    let mut sizes = Vec::from_iter(batches.iter().map(|(at, batch)| (batch.reading_bytes(), *at)));
     sizes.sort_unstable();
     let (mut kept, mut given, mut half) = (0, 0, Vec::new());
     for (size, partition) in sizes.into_iter().rev() {
@@ -145,5 +143,5 @@ fn half_of(batches: &Batches) -> Vec<Partition> {
             kept += size;
         }
     }
-    if given < WORTH_SHARING { Vec::new() } else { half }
+    if given < WORTH_SHARING_BYTES { Vec::new() } else { half }
 }

@@ -12,10 +12,12 @@ use crate::service::Backoff;
 use crate::telemetry::{Health, Journeys};
 use crate::{Service, pace};
 
-const BATCH_RECORDS: usize = 10_000;
 const BATCH_BYTES: usize = 4 << 20;
 
 const LONGEST_LINGER: Duration = Duration::from_millis(200);
+
+/// Longer than ingress rests, so a gap of this length means that a burst is over.
+const LULL: Duration = Duration::from_millis(60);
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -39,6 +41,8 @@ pub(super) struct Pump<'a, S: Stage> {
     cursors: BTreeMap<Partition, Cursor<S::State>>,
     committed: Offsets,
     committed_at: Instant,
+    /// How far it had read at the last fault. It is not ready until it has committed as much.
+    failed_at: Offsets,
 }
 
 struct Cursor<State> {
@@ -54,13 +58,14 @@ impl<'a, S: Stage> Pump<'a, S> {
             service: &cluster.service,
             cluster,
             inputs,
-            group: Group::join(&cluster.service, inputs)?,
+            group: Group::join(cluster, inputs, S::BATCH_RECORDS)?,
             checkpoints,
             stage,
             journeys: Journeys::new(&cluster.service),
             cursors: BTreeMap::new(),
             committed: Offsets::new(),
             committed_at: Instant::now(),
+            failed_at: Offsets::new(),
         })
     }
 
@@ -73,7 +78,7 @@ impl<'a, S: Stage> Pump<'a, S> {
         let (mut in_flight, mut records) = (None, 0);
         loop {
             records = self.read_batch(records)?;
-            if records < BATCH_RECORDS {
+            if records < S::BATCH_RECORDS {
                 self.cursors
                     .values_mut()
                     .try_for_each(|cursor| self.stage.attend(&mut cursor.state))?;
@@ -97,6 +102,7 @@ impl<'a, S: Stage> Pump<'a, S> {
     pub(super) fn start_over_after(&mut self, delay: Duration) {
         self.stage.discard();
         self.journeys = Journeys::new(self.service);
+        self.failed_at.extend(self.offsets());
         self.cursors.clear();
         _ = self.group.pause();
         let until = Instant::now() + delay;
@@ -180,11 +186,13 @@ impl<'a, S: Stage> Pump<'a, S> {
         let linger = pace::linger(last_records, LONGEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
-        while records < BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {
-            let Some(record) = self.group.poll(std::mem::take(&mut timeout))? else {
-                let open_for = if records == 0 { SECOND } else { linger };
-                timeout = open_for.saturating_sub(opened_at.elapsed()).min(SECOND / 4);
-                if timeout.is_zero() || self.is_interrupted() {
+        while records < S::BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {
+            let waited = std::mem::take(&mut timeout);
+            let Some(record) = self.group.poll(waited)? else {
+                let (open_for, longest_wait) =
+                    if records == 0 { (SECOND, SECOND / 4) } else { (linger, LULL) };
+                timeout = open_for.saturating_sub(opened_at.elapsed()).min(longest_wait);
+                if timeout.is_zero() || waited == LULL || self.is_interrupted() {
                     break;
                 }
                 continue;
@@ -239,10 +247,10 @@ impl<'a, S: Stage> Pump<'a, S> {
         if is_paused {
             self.group.resume_at(&self.offsets())?;
         }
-        if self.group.has_joined {
-            self.service.health.clear(Health::WORK);
-        } else {
+        if !self.group.has_joined {
             self.service.health.wait(Health::WORK, "waiting to join the consumer group".to_owned());
+        } else if self.failed_at.is_empty() {
+            self.service.health.clear(Health::WORK);
         }
         Ok(())
     }
@@ -252,8 +260,8 @@ impl<'a, S: Stage> Pump<'a, S> {
     }
 
     fn is_commit_due(&self) -> bool {
-        self.committed_at.elapsed()
-            >= if self.has_changed_state() { CHECKPOINT_INTERVAL } else { SECOND }
+        let can_wait = self.has_changed_state() && self.failed_at.is_empty();
+        self.committed_at.elapsed() >= if can_wait { CHECKPOINT_INTERVAL } else { SECOND }
     }
 
     /// Only with no write in flight and none to come, so that every output is confirmed.
@@ -268,6 +276,7 @@ impl<'a, S: Stage> Pump<'a, S> {
             }
             _ => self.group.commit(&offsets)?,
         }
+        self.failed_at.retain(|at, failed| offsets.get(at).is_some_and(|next| next < failed));
         (self.committed, self.committed_at) = (offsets, Instant::now());
         Ok(())
     }

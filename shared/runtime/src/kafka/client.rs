@@ -23,23 +23,24 @@ pub(super) fn settings(kafka: &Kafka, role: &str, tuning: &[(&str, &str)]) -> Cl
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "2000")
         .set("enable.metrics.push", "false")
+        // Only producers use it, and set their own. It must not be over `fetch.max.bytes`.
+        .set("message.max.bytes", "1000")
         .set_log_level(RDKafkaLogLevel::Warning);
     tuning.iter().for_each(|(name, value)| _ = settings.set(*name, *value));
     kafka.apply_to(&mut settings);
     settings
 }
 
-pub(crate) fn consumer_settings(service: &Service) -> ClientConfig {
+pub(crate) fn consumer_settings(service: &Service, tuning: &[(&str, &str)]) -> ClientConfig {
     // Rest after a fetch that brought many records, so that a busy topic is read in few, large
     // fetches and a quiet one at once. Resting after any record would leave some partitions out
     // of the next long poll. One fetch is also about all that is held in memory.
-    let tuning = [
+    let usual = [
         ("queued.min.messages", "100"),
-        ("fetch.queue.backoff.ms", "10"),
-        ("message.max.bytes", "262144"),
+        ("fetch.queue.backoff.ms", "4"),
         ("fetch.max.bytes", "262144"),
     ];
-    let mut settings = settings(&service.config.kafka, &service.name, &tuning);
+    let mut settings = settings(&service.config.kafka, &service.name, &[&usual, tuning].concat());
     settings
         .set("group.id", service.config.kafka.name(&service.name))
         .set("group.protocol", "classic")

@@ -11,11 +11,12 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode;
 use uuid::Uuid;
 
-use super::Producer;
 use super::client::{Complaints, Probe, TIMEOUT};
 use super::create::Shape;
 use super::describe::{self, Identity};
+use super::lag::Observer;
 use super::spare::Spare;
+use super::{LAYOUT, Producer};
 use crate::Service;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -38,12 +39,28 @@ pub struct Cluster {
     watched: Mutex<Vec<Topic>>,
     /// What the service's group reads, and so can lag behind.
     pub(crate) inputs: OnceLock<Vec<Topic>>,
+    /// The service's consumer, while it has one.
+    pub(crate) member: Mutex<Option<Arc<dyn Observer>>>,
 }
 
 impl Cluster {
     /// Waits for Kafka. From then on, the process stops if a topic is replaced or repartitioned.
     pub fn open(service: &Service) -> Result<Arc<Cluster>, Fault> {
-        let cluster = Arc::new(Cluster {
+        Cluster::new(service)?.start()
+    }
+
+    /// For a report, which must not leave topics under a mistyped prefix.
+    pub fn open_used(service: &Service) -> Result<Arc<Cluster>, Fault> {
+        let (cluster, kafka) = (Cluster::new(service)?, &service.config.kafka);
+        if service.keep_trying(|| cluster.identity(&kafka.name(LAYOUT)))?.is_none() {
+            let cause = format_args!("nothing has run with kafka.prefix {:?}", kafka.prefix);
+            return Err(Fault::fatal(cause, "Correct it, or start `culvert run all`"));
+        }
+        cluster.start()
+    }
+
+    fn new(service: &Service) -> Result<Cluster, Fault> {
+        Ok(Cluster {
             service: service.clone(),
             probe: service.probe.get(service)?,
             admin: Spare::default(),
@@ -51,8 +68,13 @@ impl Cluster {
             layout: Mutex::default(),
             watched: Mutex::default(),
             inputs: OnceLock::new(),
-        });
-        service.keep_trying(|| cluster.refresh())?;
+            member: Mutex::default(),
+        })
+    }
+
+    fn start(self) -> Result<Arc<Cluster>, Fault> {
+        self.service.keep_trying(|| self.refresh())?;
+        let cluster = Arc::new(self);
         let (weak, span) = (Arc::downgrade(&cluster), tracing::Span::current());
         std::thread::spawn(move || span.in_scope(|| watch(&weak)));
         Ok(cluster)
@@ -159,7 +181,6 @@ fn spell(Identity { id, partitions }: Identity) -> String {
 }
 
 fn watch(cluster: &Weak<Cluster>) {
-    let mut observer = None;
     loop {
         std::thread::sleep(WATCH_INTERVAL);
         let Some(cluster) = cluster.upgrade().filter(|it| !it.service.is_stopping()) else {
@@ -167,7 +188,7 @@ fn watch(cluster: &Weak<Cluster>) {
         };
         cluster.admin.drop_if_unused_for(WATCH_INTERVAL / 2);
         cluster.layout_writer.drop_if_unused_for(WATCH_INTERVAL / 2);
-        match cluster.verify().inspect(|()| _ = cluster.measure_lag(&mut observer)) {
+        match cluster.verify().inspect(|()| _ = cluster.measure_lag()) {
             Ok(()) => cluster.service.health.clear("kafka"),
             Err(fault) if fault.is_transient() => cluster.service.health.report("kafka", &fault),
             Err(fault) => cluster.service.shutdown.fail(fault),

@@ -31,10 +31,10 @@ impl<T: avro::Record> Follower<T> {
     pub fn of_tail(cluster: &Cluster, topic: &Topic) -> Result<Follower<T>, Fault> {
         let service = &cluster.service;
         service.keep_trying(|| {
-            let consumer: BaseConsumer<_> = (consumer_settings(service)
-                .set("auto.offset.reset", "earliest"))
-            .create_with_context(Complaints::default())
-            .or_wait_for("Kafka")?;
+            let consumer: BaseConsumer<_> = consumer_settings(service, &[])
+                .set("auto.offset.reset", "earliest")
+                .create_with_context(Complaints::default())
+                .or_wait_for("Kafka")?;
             consumer
                 .assign(&cluster.whole(topic)?.list(|range| Some(Offset::Offset(range.end)))?)
                 .or_wait_for("Kafka")?;
@@ -67,7 +67,7 @@ impl Cluster {
     }
 
     /// Gives `each` every readable record of a table.
-    pub fn read_table<T: avro::Record>(
+    fn read_table<T: avro::Record>(
         &self,
         suffix: &str,
         mut each: impl FnMut(T),

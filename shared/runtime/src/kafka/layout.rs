@@ -1,6 +1,6 @@
 //! The layout topic: a few small facts that outlive any one process.
 
-use culvert_model::{Fault, OrWait};
+use culvert_model::Fault;
 use rdkafka::producer::BaseRecord;
 
 use super::create::Shape;

@@ -78,6 +78,17 @@ impl Outbox {
         Ok(())
     }
 
+    /// For a record that cannot be set aside.
+    pub fn push_or_stop<T: avro::Record>(
+        &mut self,
+        to: &Output<T>,
+        key: &str,
+        record: &T,
+    ) -> Result<(), Fault> {
+        self.push(to, key, record)
+            .map_err(|reject| Fault::fatal(reject, "Raise it to at least 1 MB"))
+    }
+
     pub fn push_to_every_partition<T: avro::Record>(
         &mut self,
         to: &Output<T>,
@@ -85,7 +96,9 @@ impl Outbox {
     ) -> Result<(), Reject> {
         for partition in 0..self.topics[to.index].partitions {
             self.push(to, "", record)?;
-            self.entries.last_mut().into_iter().for_each(|entry| entry.partition = Some(partition));
+            if let Some(entry) = self.entries.last_mut() {
+                entry.partition = Some(partition);
+            }
         }
         Ok(())
     }

@@ -19,6 +19,9 @@ use crate::Service;
 pub type Confirmation = Pin<Box<dyn Future<Output = Result<(), Fault>> + Send>>;
 
 /// Writes in order, to all in-sync replicas, and waits out any outage.
+///
+/// Hand it one batch at a time. librdkafka has one request in flight for a partition, and spins
+/// while records wait behind it.
 pub struct Producer(pub(crate) ThreadedProducer<Reports>);
 
 impl Producer {

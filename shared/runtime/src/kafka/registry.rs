@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 use culvert_model::avro::{self, Foreign};
 use culvert_model::{Fault, Reject};
 use foldhash::HashMap;
-
 use schema_registry_converter::async_impl::schema_registry::{
     SrSettings, get_schema_by_id, post_schema,
 };

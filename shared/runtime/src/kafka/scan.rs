@@ -151,10 +151,9 @@ impl Cluster {
     }
 
     fn reader(&self) -> Result<BaseConsumer<Complaints>, Fault> {
-        consumer_settings(&self.service)
+        let tuning = [("fetch.wait.max.ms", "10"), ("fetch.max.bytes", "4194304")];
+        consumer_settings(&self.service, &tuning)
             .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "10")
-            .set("fetch.max.bytes", "4194304")
             .create_with_context(Complaints::default())
             .or_wait_for("Kafka")
     }
