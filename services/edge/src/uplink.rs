@@ -8,7 +8,7 @@ use culvert_runtime::Service;
 use culvert_runtime::config::Edge;
 use culvert_runtime::kafka::Confirmation;
 use culvert_runtime::mqtt::{Condition, Connection, Incoming, Outgoing, Publish, Session, edge};
-use culvert_runtime::spool::{LOADS_IN_FLIGHT, Onward};
+use culvert_runtime::spool::Onward;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, interval};
 
@@ -35,7 +35,7 @@ impl<'a> Uplink<'a> {
         let mut link =
             service.block_on(Connection::open(&settings.upstream, &client_id, Session::Clean))?;
         link.queue(Outgoing::Subscribe(&[edge::receipts_topic(&settings.id)]))?;
-        let (loads, queued) = mpsc::channel(LOADS_IN_FLIGHT);
+        let (loads, queued) = mpsc::channel(Self::LOADS_IN_FLIGHT);
         let (reported, to_report) = watch::channel(condition());
         let mut exchange = Exchange {
             link,
@@ -62,6 +62,7 @@ impl Onward for Uplink<'_> {
     const NAME: &'static str = "central ingress";
     /// Small enough for a mobile link to carry within the timeouts.
     const LOAD_BYTES: usize = 32 << 10;
+    const LOADS_IN_FLIGHT: usize = 16;
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
         let arrivals = load.iter().flat_map(|parcel| parcel.arrivals.iter().cloned()).collect();

@@ -175,7 +175,8 @@ impl<'a> Router<'a> {
 
 impl Onward for Router<'_> {
     const NAME: &'static str = "Kafka";
-    const LOAD_BYTES: usize = 512 << 10;
+    const LOAD_BYTES: usize = 1 << 20;
+    const LOADS_IN_FLIGHT: usize = 1;
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
         let (delivery, mut plan) = (Delivery::new(), Plan::default());

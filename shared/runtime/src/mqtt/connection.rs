@@ -49,7 +49,10 @@ impl Connection {
             return attempt(version).await;
         }
         // A broker that knows only 3.1.1 says so, or hangs up. So does one that is restarting, once.
-        let is_cause = |greeted: &Result<Connection, Fault>, expected| matches!(greeted, Err(Fault::Transient { cause, .. }) if cause == expected);
+        let is_cause = |greeted: &Result<Connection, Fault>, expected| match greeted {
+            Err(Fault::Transient { cause, .. }) => cause == expected,
+            _ => false,
+        };
         let mut greeted = attempt(MqttVersion::V5).await;
         if is_cause(&greeted, CLOSED) {
             attempt(MqttVersion::V3).await?.close().await?;
@@ -137,7 +140,10 @@ impl Connection {
             // A huge message has passed; give its buffer back.
             self.inbox = BytesMut::new();
         }
-        self.inbox.reserve(READ_BYTES);
+        // Messages on their way still hold the buffer, so each reserve is a new one.
+        if self.inbox.capacity() - self.inbox.len() < READ_BYTES / 4 {
+            self.inbox.reserve(READ_BYTES);
+        }
         let mut count = match self.stream.read_buf(&mut self.inbox).await {
             Ok(0) => Err(self.fault(CLOSED)),
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => {

@@ -131,7 +131,8 @@ impl Forwarder<'_> {
                         tracing::info!("{} has nothing more for this replica", link.address);
                         return self.drain(link).await;
                     }
-                    if has_heard || !has_room { heard_at = Instant::now();
+                    if has_heard || !has_room {
+                        heard_at = Instant::now();
                     } else if heard_at.elapsed() > 3 * link.ping_interval() {
                         return Err(link.fault("it stopped answering"));
                     }

@@ -19,7 +19,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::kafka::Confirmation;
 use crate::{Service, clock};
-pub use carry::{LOADS_IN_FLIGHT, Onward};
+pub use carry::Onward;
 use disk::{Disk, Numbered};
 
 /// Once its window is full, a stock Mosquitto's queue lasts 200 ms at 5,000 messages a second.
