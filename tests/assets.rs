@@ -108,6 +108,22 @@ fn rust_and_sql_fold_the_same_device_ids() {
     }
 }
 
+#[test]
+fn the_alarms_of_an_asset_with_no_district_have_that_of_its_topic() {
+    let site = Site::with(IN_UTM);
+    let _culvert = site.run("all");
+    site.import("id;easting;northing\nMH-1;586700;6135300\nMH-2;586800;6135300\n", "");
+    let lifted = |minutes| [format!(r#"{{"ts":{},"cover_open":true}}"#, ago(minutes))];
+    site.report("MH-1", lifted(10));
+    let alarms = "SELECT asset_id, district, state FROM gis.alarm_history ORDER BY 1";
+    site.expect(alarms, "MH-1|north|unacknowledged");
+
+    site.command("alerts maintenance --district north --for 1h");
+    site.report("MH-2", [r#"{"cover_open":true}"#]);
+    site.expect(alarms, "MH-1|north|unacknowledged\nMH-2|north|suppressed");
+    assert_eq!(site.sql("SELECT alarm_count FROM gis.asset_status ORDER BY asset_id"), "1\n0");
+}
+
 /// Every layer has rows, in both districts.
 fn populated() -> Site {
     let site = Site::with(IN_UTM);

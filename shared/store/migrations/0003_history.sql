@@ -14,6 +14,7 @@ CREATE TABLE culvert.rollups (
     PRIMARY KEY (sensor_id, hour)
 );
 CREATE INDEX ON culvert.rollups (hour);
+CREATE INDEX ON culvert.rollups (date_bin('1 day', hour, timestamptz 'epoch'));
 COMMENT ON COLUMN culvert.rollups.metrics IS '[min, max, sum, count] by metric. Read culvert.hourly, which is never stale';
 
 -- A batch appends a row for each hour that it changed, so writers share no row and wait for none.
@@ -71,7 +72,7 @@ SELECT sensor_id, hour, metric, min::double precision, max::double precision,
 FROM culvert.hourly_sums;
 
 CREATE VIEW culvert.daily AS
-SELECT sensor_id, date_trunc('day', hour, 'UTC') AS day, metric, min(min)::double precision,
+SELECT sensor_id, date_bin('1 day', hour, timestamptz 'epoch') AS day, metric, min(min)::double precision,
        max(max)::double precision, culvert.mean(sum(sum), sum(count)) AS mean, sum(count)::bigint AS count
 FROM culvert.hourly_sums GROUP BY 1, 2, 3;
 

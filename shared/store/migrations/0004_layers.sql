@@ -29,6 +29,8 @@ RETURN cleared_at IS NULL OR acknowledged_at IS NULL AND kind NOT IN (
 CREATE INDEX ON culvert.assets (culvert.device_id(asset_id));
 CREATE INDEX ON culvert.alerts (culvert.device_id(sensor_id), raised_at);
 CREATE INDEX ON culvert.alerts (culvert.device_id(sensor_id)) WHERE culvert.is_active(kind, cleared_at, acknowledged_at);
+CREATE INDEX ON culvert.alerts (raised_at);
+CREATE INDEX ON culvert.alerts ((id::text));
 CREATE INDEX ON culvert.actions (asset_id, ends_at) WHERE kind = 'maintenance';
 CREATE INDEX ON culvert.actions (district, ends_at) WHERE kind = 'maintenance';
 -- The layers show ids in the default collation, and a filter on those cannot use an index in "C".
@@ -144,7 +146,7 @@ LEFT JOIN LATERAL (
         SELECT e.key, e.kind, e.cleared_at, k.is_of_device,
                NOT EXISTS (
                    SELECT FROM culvert.actions m
-                   WHERE m.kind = 'maintenance' AND (m.asset_id = a.asset_id OR m.district = a.district)
+                   WHERE m.kind = 'maintenance' AND (m.asset_id = a.asset_id OR m.district = coalesce(a.district, e.district))
                      AND m.starts_at <= e.raised_at AND m.ends_at > e.raised_at
                      AND m.ends_at >= coalesce(e.cleared_at, now())) AS counts
         FROM culvert.alerts e,
@@ -180,16 +182,18 @@ FROM culvert.alerts e
 LEFT JOIN culvert.placements p
     ON p.device_id = culvert.device_id(e.sensor_id) AND p.installed_at <= e.raised_at AND e.raised_at < p.removed_at
    AND e.kind NOT IN ('district_silent', 'pipeline_blind')
-CROSS JOIN LATERAL (SELECT CASE WHEN p.asset_id IS NULL THEN e.district ELSE p.district END AS district) d
+CROSS JOIN LATERAL (SELECT coalesce(p.district, e.district) AS district) d
 LEFT JOIN LATERAL (
     SELECT s.ends_at FROM culvert.actions s WHERE s.episode_id = e.id AND s.kind = 'shelve'
     ORDER BY s.taken_at DESC, s.id DESC LIMIT 1) shelf ON true
 -- Where the sensor is now must not show under the district that it has left.
-LEFT JOIN culvert.latest reported
-    ON reported.sensor_id = e.sensor_id AND p.asset_id IS NULL AND e.kind NOT IN ('district_silent', 'pipeline_blind')
-   AND (reported.positioned_at <= e.raised_at OR (reported.district = e.district) IS NOT FALSE AND NOT EXISTS (
-        SELECT FROM culvert.installations i
-        WHERE i.device_id = reported.device_id AND i.removed_at > e.raised_at AND i.installed_at <= reported.positioned_at));
+LEFT JOIN LATERAL (
+    SELECT l.lat, l.lon, l.geom FROM culvert.latest l
+    WHERE l.sensor_id = e.sensor_id AND p.asset_id IS NULL AND e.kind NOT IN ('district_silent', 'pipeline_blind')
+      AND (l.positioned_at <= e.raised_at OR (l.district = e.district) IS NOT FALSE AND NOT EXISTS (
+           SELECT FROM culvert.installations i
+           WHERE i.device_id = l.device_id AND i.removed_at > e.raised_at AND i.installed_at <= l.positioned_at))
+    LIMIT 1) reported ON true;
 
 CREATE VIEW gis.active_alarms AS
 SELECT * FROM gis.alarm_history WHERE culvert.is_active(kind, cleared_at, acknowledged_at) AND state <> 'suppressed';
@@ -221,7 +225,8 @@ FROM (
         SELECT coalesce(range_agg(tstzrange(p.installed_at, p.removed_at)), '{}') AS times
         FROM culvert.placements p WHERE p.device_id = l.device_id) placed
     JOIN culvert.observations o ON o.sensor_id = l.sensor_id
-    WHERE o.geom IS NOT NULL AND NOT placed.times @> o.observed_at
+    -- The first condition spares reading the history of sensors that never report a position.
+    WHERE l.positioned_at IS NOT NULL AND o.geom IS NOT NULL AND NOT placed.times @> o.observed_at
 ) positioned;
 
 -- Reads culvert.rollups, not culvert.hourly, to see all of an hour's metrics at once.
@@ -263,8 +268,7 @@ CROSS JOIN LATERAL jsonb_each(
              h.metrics -> 'distance_mm' -> 3)) END) m;
 
 CREATE VIEW gis.maintenance_due AS
-SELECT e.key AS id, p.asset_id COLLATE "default" AS asset_id, p.name,
-       CASE WHEN p.asset_id IS NULL THEN e.district ELSE p.district END AS district,
+SELECT e.key AS id, p.asset_id COLLATE "default" AS asset_id, p.name, coalesce(p.district, e.district) AS district,
        e.sensor_id COLLATE "default" AS sensor_id, e.kind, e.raised_at, e.days_left,
        culvert.number(l.metrics -> 'battery_v') AS battery_v, culvert.number(l.metrics -> 'battery_pct') AS battery_pct,
        coalesce(p.lat, l.lat) AS latitude, coalesce(p.lon, l.lon) AS longitude,
