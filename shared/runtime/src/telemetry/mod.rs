@@ -7,6 +7,7 @@ mod metrics;
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::extract::State;
@@ -94,7 +95,7 @@ impl Telemetry {
 }
 
 async fn healthz(State(telemetry): State<Arc<Telemetry>>) -> impl IntoResponse {
-    telemetry.verdict(Health::hangs)
+    telemetry.verdict(|health| health.hangs(Instant::now()))
 }
 
 async fn readyz(State(telemetry): State<Arc<Telemetry>>) -> impl IntoResponse {
