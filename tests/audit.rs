@@ -103,6 +103,17 @@ fn a_mended_mapping_moves_rows_resolves_rejects_and_pages_nobody() {
 }
 
 #[test]
+fn a_report_under_a_mistyped_prefix_creates_no_topic() {
+    let site = Site::new();
+    for command in ["status", "audit", "status"] {
+        let output = site.culvert().arg(command).output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(complaint.contains("nothing has run with kafka.prefix"), "{complaint}");
+    }
+    assert!(site.command("check").contains("Culvert's topics: 0"));
+}
+
+#[test]
 fn gaps_explain_and_status_say_what_never_came() {
     let mut site =
         Site::with(Setup { mosquitto: Some("sys_interval 1".to_owned()), ..Setup::DEFAULT });
@@ -150,6 +161,11 @@ fn gaps_explain_and_status_say_what_never_came() {
         &known["rejects"][0]["payload"],
     ];
     assert_eq!(parts, ["P-1", "cover_tripped", "{"]);
+    let (_, by_asset) = ask(&site, "explain P-1");
+    assert_eq!(
+        (&by_asset["last_row"], &by_asset["rejects"]),
+        (&known["last_row"], &known["rejects"])
+    );
     assert!(site.command("explain lora").contains("installation\n  asset id      P-1\n"));
 
     // The broker forgets the session, and then overflows the new one.

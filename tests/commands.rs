@@ -76,7 +76,8 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[_], &str); 19] = [
+    let cases: [(&str, &[_], &str); 20] = [
+        ("", &[("CULVERT_SCHEMA_REGISTRY_URL", "http://host")], "as CULVERT_SCHEMA_REGISTRY__URL"),
         ("mqtt.edges = true\nspool.overflow = \"drop_oldest\"", &[], "an edge deletes"),
         ("database.retention = \"6m\"", &[], "a day or more"),
         ("mqtt.password = 48151623", &[], "invalid type: integer, expected a string"),
@@ -127,6 +128,18 @@ fn a_wrong_setting_is_named_and_no_password_is() {
             "{complaint}"
         );
     }
+}
+
+#[test]
+fn check_passes_kubernetes_variables_but_not_an_open_console() {
+    let injected = [
+        ("CULVERT_KAFKA_PORT", "tcp://10.0.0.1:9092"),
+        ("CULVERT_CONSOLE_SERVICE_HOST", "10.0.0.2"),
+    ];
+    assert!(run(b"", &injected, "check --offline", b"").status.success());
+    let open = run(b"console.listen = '0.0.0.0:8080'", &[], "check --offline --json", b"");
+    assert!(lines(&open)[0]["detail"].as_str().unwrap().contains("without authentication"));
+    assert!(!open.status.success());
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub struct Logs<'a> {
 
 impl<'a> Logs<'a> {
     pub fn open(service: &'a Service, scope: Scope) -> Result<Logs<'a>, Fault> {
-        let cluster = Cluster::open(service)?;
+        let cluster = Cluster::open_used(service)?;
         // In this order, every output that is seen has its raw record seen too.
         let raw = cluster.log(kafka::RAW)?;
         let decoded_until = cluster.committed("normaliser", &raw)?;

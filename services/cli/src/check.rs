@@ -3,6 +3,8 @@ use culvert_model::Fault;
 use culvert_runtime::{Config, check};
 use culvert_store::Database;
 
+use crate::output;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Try no connection
@@ -20,34 +22,37 @@ pub(crate) async fn execute(
     let mut failures = 0;
     let mut report = |check: &str, result: Result<String, Fault>| {
         failures += usize::from(result.is_err());
-        println!("{}", crate::output::outcome(check, result, json));
+        output::lines([output::outcome(check, result, json)])
     };
-    report(
-        "configuration",
-        config
-            .as_ref()
-            .map(|config| format!("routes: {}", config.routes.len()))
-            .map_err(Fault::clone),
-    );
+    report("configuration", config.as_ref().map_err(Fault::clone).and_then(settings))?;
     if let Some(config) = config.as_ref().ok().filter(|_| !offline) {
         for (name, broker) in config.sources() {
-            report(&format!("source {name}"), check::broker(config, name, broker).await);
+            report(&format!("source {name}"), check::broker(config, name, broker).await)?;
         }
-        report("kafka", check::kafka(config));
-        report("schema registry", check::registry(config).await);
-        report("database", database(config).await);
+        if let Some(edge) = &config.edge {
+            report("upstream", check::upstream(&edge.upstream).await)?;
+        } else {
+            report("kafka", check::kafka(config))?;
+            report("schema registry", check::registry(config).await)?;
+            report("database", database(config).await)?;
+        }
         if config.sensorthings.base().is_some() {
-            report("sensorthings", culvert_sensorthings_sink::check(config).await);
+            report("sensorthings", culvert_sensorthings_sink::check(config).await)?;
         }
         if !config.tables.is_empty() {
-            report("tables", culvert_table_sink::check(config).await);
+            report("tables", culvert_table_sink::check(config).await)?;
         }
         if !config.outbound.is_empty() {
-            report("outbound", culvert_outbound::check(config).await);
+            report("outbound", culvert_outbound::check(config).await)?;
         }
     }
     ensure!(failures == 0, "checks that failed: {failures}");
     Ok(())
+}
+
+fn settings(config: &Config) -> Result<String, Fault> {
+    culvert_console::check_settings(&config.console)?;
+    Ok(format!("routes: {}", config.routes.len()))
 }
 
 async fn database(config: &Config) -> Result<String, Fault> {

@@ -13,6 +13,7 @@ const CLOCK_SLACK: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// A sensor's id, or that of the asset that it is in
     sensor: String,
     /// Print JSON
     #[arg(long)]
@@ -39,7 +40,7 @@ pub(crate) fn execute(
 }
 
 fn raw_message(service: &Service, received_at: Time) -> Result<Value, Fault> {
-    let (cluster, mut found) = (Cluster::open(service)?, json!("Kafka no longer holds it"));
+    let (cluster, mut found) = (Cluster::open_used(service)?, json!("Kafka no longer holds it"));
     let raw = cluster.whole(&cluster.log(kafka::RAW)?)?;
     cluster.read(&cluster.since(&raw, received_at - CLOCK_SLACK)?, |record| {
         let Some((topic, receipt)) =

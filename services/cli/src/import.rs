@@ -100,6 +100,10 @@ fn read(file: &std::path::Path) -> anyhow::Result<Vec<Bridge>> {
     let mut text = String::new();
     DecodeReaderBytes::new(std::fs::File::open(file)?).read_to_string(&mut text)?;
     let text = text.trim_start_matches('\u{feff}').trim();
+    ensure!(
+        text.starts_with(['{', '[']),
+        "it is not JSON; for a list of assets, run `culvert assets import`"
+    );
     let bridges = if text.starts_with('{') {
         serde_json::from_str(text).map(|one| vec![one])
     } else {

@@ -5,6 +5,6 @@ pub(crate) async fn execute(config: &Config) -> anyhow::Result<()> {
     let database = config.connect_database().await?;
     let applied = database.migrate(config.gis.srid.0, WhenAbsent::Create).await?;
     database.grant_access().await?;
-    println!("The schema is up to date ({applied} applied).");
+    crate::output::lines([format!("The schema is up to date ({applied} applied).")])?;
     Ok(())
 }

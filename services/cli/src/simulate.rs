@@ -114,6 +114,6 @@ pub(crate) async fn execute(config: &Config, arguments: Arguments) -> anyhow::Re
         sent += 1;
     }
     publisher.close().await?;
-    println!("Published {sent} readings in {:.2?}.", started_at.elapsed());
+    crate::output::lines([format!("Published {sent} readings in {:.2?}.", started_at.elapsed())])?;
     Ok(())
 }

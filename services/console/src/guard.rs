@@ -23,7 +23,7 @@ const PAUSE_AFTER_WRONG_PASSWORD: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(crate) struct User(pub(crate) Option<String>);
 
-pub(crate) fn check_settings(settings: &Settings) -> Result<(), Fault> {
+pub fn check_settings(settings: &Settings) -> Result<(), Fault> {
     let (address, has_password) =
         (settings.address(), settings.password.as_ref().is_some_and(|it| !it.is_empty()));
     if settings.user_header.is_some() == settings.trusted_proxies.is_empty() {

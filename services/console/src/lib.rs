@@ -21,6 +21,7 @@ use culvert_runtime::Service;
 use culvert_runtime::telemetry::Health;
 use tokio::net::TcpListener;
 
+pub use guard::check_settings;
 use readers::Readers;
 
 struct Console {
@@ -34,7 +35,7 @@ type Shared = axum::extract::State<Arc<Console>>;
 /// It is ready whatever else is down, since it is where people learn of that.
 pub fn run(service: &Service) -> Result<(), Fault> {
     let (config, address) = (&service.config, service.config.console.address());
-    guard::check_settings(&config.console)?;
+    check_settings(&config.console)?;
     let readers = Readers::new(config.database_url()?);
     let console =
         Arc::new(Console { service: service.clone(), readers, status: Default::default() });

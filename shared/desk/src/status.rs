@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 const FRAME_WINDOW: Duration = Duration::from_hours(1);
 
 pub fn status(service: &Service) -> Result<Value, Fault> {
-    let cluster = Cluster::open(service)?;
+    let cluster = Cluster::open_used(service)?;
     let (raw, readings, alerts) =
         (cluster.log(kafka::RAW)?, cluster.log(kafka::READINGS)?, cluster.log(kafka::ALERTS)?);
     let config = &service.config;

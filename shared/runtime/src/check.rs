@@ -30,3 +30,10 @@ pub async fn broker(config: &Config, name: &str, broker: &Broker) -> Result<Stri
         (link.version(), if is_protected { "QoS 1" } else { "unprotected: QoS 0 only" });
     link.close().await.map(|()| format!("MQTT {version}, {protection}"))
 }
+
+/// An edge's central broker.
+pub async fn upstream(broker: &Broker) -> Result<String, Fault> {
+    let link = Connection::visit(broker).await?;
+    let version = link.version();
+    link.close().await.map(|()| format!("MQTT {version}"))
+}

@@ -152,8 +152,13 @@ fn overrides() -> Result<config::Map<String, String>, Fault> {
     let mut overrides = config::Map::new();
     for (variable, value) in variables {
         let lower_case = variable.to_lowercase();
-        let Some((section, key)) = lower_case.rsplit_once("__") else { continue };
         let refuse = |why: &str| Fault::fatal(format_args!("{variable}: {why}"), REMEDY);
+        let Some((section, key)) = lower_case.rsplit_once("__") else {
+            match meant_as(&variable, &value) {
+                Some(meant) => return Err(refuse(&format!("write it as {meant}"))),
+                None => continue,
+            }
+        };
         let (key, value) =
             secret_from(key, &value).map_err(|why| refuse(&why))?.unwrap_or((key, value));
         if overrides.insert(format!("{section}__{key}"), value).is_some() {
@@ -161,6 +166,17 @@ fn overrides() -> Result<config::Map<String, String>, Fault> {
         }
     }
     Ok(overrides)
+}
+
+/// The setting that a variable would be with one more underscore. Any other is not ours to refuse:
+/// Kubernetes sets some for each service whose name begins with `culvert`.
+fn meant_as(variable: &str, value: &str) -> Option<String> {
+    let is_setting = |name: &String| {
+        with_environment(&toml::Table::new(), [(name.to_lowercase(), value.to_owned())].into())
+            .is_ok()
+    };
+    let doubled = |(at, _)| format!("{}_{}", &variable[..at], &variable[at..]);
+    variable.match_indices('_').skip(1).map(doubled).find(is_setting)
 }
 
 fn with_environment(
