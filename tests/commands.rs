@@ -76,7 +76,8 @@ fn a_bad_input_line_is_named_and_the_rest_decoded() {
 
 #[test]
 fn a_wrong_setting_is_named_and_no_password_is() {
-    let cases: [(&str, &[_], &str); 20] = [
+    let cases: [(&str, &[_], &str); 21] = [
+        ("", &[("CULVERT_DATABASE_PASSWORD_FILE", "secret")], "as CULVERT_DATABASE__PASSWORD_FILE"),
         ("", &[("CULVERT_SCHEMA_REGISTRY_URL", "http://host")], "as CULVERT_SCHEMA_REGISTRY__URL"),
         ("mqtt.edges = true\nspool.overflow = \"drop_oldest\"", &[], "an edge deletes"),
         ("database.retention = \"6m\"", &[], "a day or more"),

@@ -30,10 +30,12 @@ use culvert_runtime::{Config, process, telemetry};
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// With one arena, what a thread frees serves the others, and fewer pages are faulted in anew.
-/// Threads cache only small objects, since most of librdkafka's sleep on what they hold.
+/// Threads keep small caches, since most of librdkafka's sleep on what they hold. Only the sizes of
+/// a Kafka record need more.
 #[expect(unsafe_code, reason = "jemalloc looks this symbol up by name")]
 #[unsafe(export_name = "malloc_conf")]
-static ALLOCATOR_OPTIONS: &[u8; 46] = b"narenas:1,oversize_threshold:0,tcache_max:512\0";
+static ALLOCATOR_OPTIONS: &[u8; 106] = b"narenas:1,oversize_threshold:0,dirty_decay_ms:1000,\
+    tcache_max:512,tcache_ncached_max:1-256:16|257-512:100\0";
 
 /// Sensor telemetry from MQTT through Kafka into PostGIS, with alarms, losing nothing.
 #[derive(Parser)]

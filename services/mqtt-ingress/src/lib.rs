@@ -28,6 +28,7 @@ fn forward(service: &Service, name: &str, broker: &Broker) -> Result<(), Fault> 
     let source = &Source::new(config, name, broker, client_id, Some(config.ingress.replica));
     let (spool, carrier) = (&Spool::open(service, name, &source.client_id)?, &service.part(name));
     mqtt::forward(service, source, spool, || carry(carrier, source, spool));
+    carrier.health.retire();
     Ok(())
 }
 

@@ -27,7 +27,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     let parts = channels
         .chain(settings.dead_man_url.as_ref().map(|_| (service.part("dead-man"), None)))
         .collect();
-    service.health.leave_to_parts();
+    service.health.retire();
     service.side_by_side(parts, |(part, channel)| match channel {
         Some(channel) => channel::run(&part, channel),
         None => dead_man::run(&part),

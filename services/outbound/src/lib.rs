@@ -42,7 +42,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
         .iter()
         .map(|(name, settings)| (service.part(name), name, settings))
         .collect();
-    service.health.leave_to_parts();
+    service.health.retire();
     service.side_by_side(parts, |(service, name, settings)| {
         let slot = config.slot_name(name);
         service.spawn(keep_measuring(service.clone(), slot.clone()));

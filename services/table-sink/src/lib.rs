@@ -55,7 +55,6 @@ struct Sink<'a> {
 
 impl Stage for Sink<'_> {
     type State = Stateless;
-    const BATCH_RECORDS: usize = 10_000;
 
     fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
         // An insert is not safe to repeat, so only the database's own offset counts.

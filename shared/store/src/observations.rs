@@ -97,7 +97,7 @@ impl Database {
         rows.iter().map(|row| read_row(row).map(keyed)).collect()
     }
 
-    /// Newest first, and then the newest with a position, however old.
+    /// Newest first, and the newest position, however old, as a row with no metrics.
     pub(crate) async fn newest_rows(
         &self,
         sensor_id: &str,
@@ -107,7 +107,8 @@ impl Database {
             "(SELECT {ROW}, {POSITION} FROM culvert.observations
               WHERE sensor_id = $1 ORDER BY observed_at DESC LIMIT $2)
              UNION ALL
-             (SELECT {ROW}, {POSITION} FROM culvert.observations
+             (SELECT sensor_id, observed_at, received_at, time_source, '{{}}', NULL, {POSITION}
+              FROM culvert.observations
               WHERE sensor_id = $1 AND lon IS NOT NULL
                 AND observed_at <= (SELECT positioned_at FROM culvert.latest WHERE sensor_id = $1)
               ORDER BY observed_at DESC LIMIT 1)

@@ -48,6 +48,7 @@ impl From<Change> for Packed {
     }
 }
 
+/// As the change that would leave this row. It may stand for several messages, so it names no ingress.
 impl From<Row<'_>> for Packed {
     fn from(Row { received_at, reading }: Row<'_>) -> Packed {
         let source = Source { ingress: Text::default(), received_at };

@@ -172,8 +172,11 @@ fn overrides() -> Result<config::Map<String, String>, Fault> {
 /// Kubernetes sets some for each service whose name begins with `culvert`.
 fn meant_as(variable: &str, value: &str) -> Option<String> {
     let is_setting = |name: &String| {
-        with_environment(&toml::Table::new(), [(name.to_lowercase(), value.to_owned())].into())
-            .is_ok()
+        let name = name.to_lowercase();
+        let of_secret =
+            name.strip_suffix("_file").filter(|name| SECRETS.iter().any(|it| name.ends_with(it)));
+        let setting = (of_secret.unwrap_or(&name).to_owned(), value.to_owned());
+        with_environment(&toml::Table::new(), [setting].into()).is_ok()
     };
     let doubled = |(at, _)| format!("{}_{}", &variable[..at], &variable[at..]);
     variable.match_indices('_').skip(1).map(doubled).find(is_setting)

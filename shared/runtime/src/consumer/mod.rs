@@ -33,7 +33,7 @@ pub trait Stage {
     /// What it remembers for each key of its first input, or [`Stateless`].
     type State: State;
 
-    const BATCH_RECORDS: usize = 5_000;
+    const BATCH_RECORDS: usize = 10_000;
 
     /// Adds a record's outputs to the batch. The same records must give the same outputs.
     fn apply(&mut self, record: &Record<'_>, state: &mut Keyed<Self::State>) -> Result<(), Fault>;

@@ -78,7 +78,9 @@ impl<'a> Projection<'a> {
         );
         let rest = self.transaction(database.clone(), batches, offsets);
         Ok(Box::pin(async move {
-            tokio::try_join!(helped, rest).map(|_| helper.leave_notice_to(&database))
+            // If one half has waited too long for the other's lock, that one must still commit.
+            let (helped, rest) = tokio::join!(helped, rest);
+            helped.and(rest).map(|()| helper.leave_notice_to(&database))
         }))
     }
 

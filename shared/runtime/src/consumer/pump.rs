@@ -17,7 +17,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const LONGEST_LINGER: Duration = Duration::from_millis(200);
 
 /// Longer than ingress rests, so a gap of this length means that a burst is over.
-const LULL: Duration = Duration::from_millis(60);
+const LULL: Duration = Duration::from_millis(50);
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -251,6 +251,8 @@ impl<'a, S: Stage> Pump<'a, S> {
             self.service.health.wait(Health::WORK, "waiting to join the consumer group".to_owned());
         } else if self.failed_at.is_empty() {
             self.service.health.clear(Health::WORK);
+        } else {
+            self.service.health.go_on_waiting(Health::WORK);
         }
         Ok(())
     }

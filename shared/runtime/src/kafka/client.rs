@@ -23,11 +23,13 @@ pub(super) fn settings(kafka: &Kafka, role: &str, tuning: &[(&str, &str)]) -> Cl
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "2000")
         .set("enable.metrics.push", "false")
-        // Only producers use it, and set their own. It must not be over `fetch.max.bytes`.
-        .set("message.max.bytes", "1000")
         .set_log_level(RDKafkaLogLevel::Warning);
     tuning.iter().for_each(|(name, value)| _ = settings.set(*name, *value));
     kafka.apply_to(&mut settings);
+    // librdkafka refuses a fetch that is smaller than this. Producers set their own.
+    if let Some(fetch_bytes) = settings.get("fetch.max.bytes").and_then(|it| it.parse().ok()) {
+        settings.set("message.max.bytes", u32::clamp(fetch_bytes, 1_000, 1_000_000).to_string());
+    }
     settings
 }
 

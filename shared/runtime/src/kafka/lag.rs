@@ -45,7 +45,7 @@ impl Cluster {
         // Held throughout, so that a member that is leaving is not kept open from here.
         let member = self.member.lock();
         let observer = member.clone().map_or_else(|| self.outsider(&self.service.name), Ok)?;
-        for topic in inputs {
+        for topic in inputs.iter().take_while(|_| !self.service.is_stopping()) {
             let unread = self.whole(topic)?.after(&observer.next_offsets(topic)?);
             let labels = [("stage", &*self.service.name), ("topic", &*topic.name)];
             self.service.metrics.lag.set_for(&labels, unread.records() as i64);

@@ -28,7 +28,7 @@ pub trait Onward {
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault>;
 
-    /// Called at least once a second.
+    /// Called at least every two seconds.
     fn attend(&mut self) {}
 }
 

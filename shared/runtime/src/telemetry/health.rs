@@ -69,8 +69,8 @@ impl Health {
         part
     }
 
-    /// For a service that has no loop but those of its parts.
-    pub fn leave_to_parts(&self) {
+    /// For a part that has ended, or a service with no loop but those of its parts.
+    pub fn retire(&self) {
         self.clear(Self::WORK);
         self.state.lock().heard_at.remove(&self.part);
     }
@@ -114,6 +114,11 @@ impl Health {
         }
     }
 
+    /// The loop is turning, but what it last reported still holds.
+    pub(crate) fn go_on_waiting(&self, concern: &str) {
+        drop(self.heard_from(concern));
+    }
+
     fn heard_from(&self, concern: &str) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         if concern == Self::WORK {
@@ -155,7 +160,7 @@ mod tests {
         health.clear(Health::WORK);
         assert_eq!(health.hangs(later), ["alerts: districts: its loop has not turned for 300s"]);
 
-        health.leave_to_parts();
+        health.retire();
         let much_later = Instant::now() + HUNG_AFTER;
         districts.clear(Health::WORK);
         assert_eq!(health.hangs(much_later), [""; 0]);
