@@ -23,7 +23,7 @@ const GROUP: &str = "the consumer group";
 const PARTITION_FETCH_BYTES: usize = 256 << 10;
 
 /// About what a small record takes once its batch is compressed.
-const PACKED_RECORD_BYTES: usize = 32;
+const COMPRESSED_RECORD_BYTES: usize = 32;
 
 pub(super) struct Group<'a> {
     cluster: &'a Cluster,
@@ -46,9 +46,9 @@ impl<'a> Group<'a> {
     ) -> Result<Group<'a>, Fault> {
         // A large batch is fetched at once from several partitions, which a sink writes side by side.
         let fetch_bytes =
-            (batch_records * PACKED_RECORD_BYTES).max(PARTITION_FETCH_BYTES).to_string();
+            (batch_records * COMPRESSED_RECORD_BYTES).max(PARTITION_FETCH_BYTES).to_string();
         // Now and then librdkafka asks for only the idle topics, and a backlog waits out that poll.
-        let longest_poll_ms = if inputs.len() > 1 { "100" } else { "500" };
+        let longest_poll_ms = if inputs.len() > 1 { "250" } else { "500" };
         let tuning = [
             ("fetch.max.bytes", &*fetch_bytes),
             ("max.partition.fetch.bytes", &PARTITION_FETCH_BYTES.to_string()),
