@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -125,3 +126,14 @@ def serve(kind: str, directory: Path, *arguments: object, **settings: str) -> Pr
         # SIGQUIT ends PostgreSQL's children too, and still leaves it to recover from its log.
         signal.SIGQUIT if kind == "postgres" else signal.SIGKILL,
     )
+
+
+def run_as_program(main: Callable[[], None]) -> None:
+    """SIGTERM unwinds it as Ctrl-C does, so that what it started is stopped."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except Stuck as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -6,7 +6,6 @@ so a much shorter run than the default may fail for that alone.
 
 import argparse
 import itertools
-import signal
 import statistics
 import sys
 import time
@@ -18,7 +17,7 @@ from typing import NamedTuple
 
 from ..acceptance.console_kit import Console, import_assets
 from ..acceptance.site import Site
-from ..drill.process import Stuck
+from ..drill.process import Stuck, run_as_program
 from ..peers import kafka, usage
 from ..peers.brokers import Mosquitto, Sender
 from ..peers.measures import STEADY_RATE
@@ -174,7 +173,6 @@ def main() -> None:
     seconds = round(parser.parse_args().minutes * 60)
     if seconds < 3 * PARTS:
         parser.error("that is too short to sample")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as cleanup:
         site = Site(cleanup, *Mosquitto.SETTINGS)
         cleanup.callback(kafka.delete_topics, site.name)
@@ -184,9 +182,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Stuck as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_program(main)

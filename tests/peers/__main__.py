@@ -1,14 +1,13 @@
 """Measures Culvert and mq-bridge by turns, and prints a Markdown table. Run it under tests/stack/with."""
 
 import argparse
-import signal
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-from ..drill.process import Stuck
+from ..drill.process import run_as_program
 from . import report, usage
 from .brokers import Mosquitto
 from .measures import Bench, Figures
@@ -73,7 +72,6 @@ def take_turns(bench: Bench, measure: str, rounds: int, label: str) -> report.Ro
 
 def main() -> None:
     options = parse()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen = [it for it in MEASURES if it in (options.measures or MEASURES)]
     bench = Bench(options.messages, options.steady_seconds, options.idle_seconds)
     if chosen != ["idle"]:
@@ -90,9 +88,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Stuck as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_program(main)

@@ -1,11 +1,9 @@
 """Times Culvert at several sizes, and prints Markdown tables. Run it under tests/stack/with."""
 
 import argparse
-import signal
-import sys
 from contextlib import ExitStack
 
-from ..drill.process import Stuck
+from ..drill.process import run_as_program
 from . import api, commands, flow, formats, probes, queries
 from .city import City
 from .fleet import Size
@@ -48,7 +46,6 @@ def visit_cities(sections: list[str], sizes: list[Size], seed: int) -> None:
 
 def main() -> None:
     options = parse()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     chosen, shrink = options.sections or SECTIONS, 50 if options.quick else 1
     many_sensors, turns = 100_000 // shrink, 5 if options.quick else 144
     if "flow" in chosen:
@@ -61,9 +58,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Stuck as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_as_program(main)
