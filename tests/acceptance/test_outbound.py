@@ -320,3 +320,29 @@ def test_a_large_transaction_outlasts_a_kill_and_a_broker_restart(
             newest = change
             kept.append((topic,))
     assert kept == changed and len(kept) == rows
+
+
+def test_a_process_that_has_lost_the_slot_publishes_no_more(cleanup: ExitStack) -> None:
+    site = open_site(cleanup)
+    site.sql(PUMPS)
+    site.configure(section("pumps", "pumps/{id}"))
+    subscriber, link = Listener(site, "pumps/#"), Proxy(site.mqtt_port)
+    link.allow(100_000)
+    old = site.run("outbound", MQTT__URL=f"mqtt://127.0.0.1:{link.port}")
+    site.sql("INSERT INTO pumps SELECT generate_series(1, 10000)")
+    eventually(link.is_spent, "part of the round")
+    old.send(signal.SIGSTOP)
+    site.sql(
+        """SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+           WHERE datname = current_database() AND application_name = 'culvert'"""
+    )
+
+    site.run("outbound")
+    site.sql("INSERT INTO pumps VALUES (0)")
+    eventually(lambda: subscriber.heard()[-1][0] == "pumps/0", "the newest change")
+    link.allow(math.inf)
+    old.send(signal.SIGCONT)
+    old.waits_for("another process is reading it")
+    site.publish([("pumps/end", "")])
+    eventually(lambda: subscriber.heard()[-1][0] == "pumps/end", "the last message")
+    assert subscriber.heard()[-2][0] == "pumps/0"

@@ -68,14 +68,17 @@ async fn relay(service: &Service, name: &str, settings: &Outbound) -> Result<(),
     slot.take(&table, &settings.operations).await?;
     let broker =
         service.config.broker(&settings.broker_name()).expect("the configuration is valid");
-    let mut relay =
-        Relay { service, slot, table: &table, template, sender: Sender::new(service, broker) };
+    // A round keeps its connection busy, and the sender must be able to ask about the lock meanwhile.
+    let reader = Slot { database: &service.config.connect_database().await?, name };
+    reader.prepare_to_peek().await?;
+    let sender = Sender::new(service, broker, slot).await?;
+    let mut relay = Relay { service, slot: reader, table: &table, template, sender };
     relay.sender.settle().await?;
     while !service.is_stopping() {
         service.health.clear(Health::WORK);
         let (started_at, (end, behind)) = (Instant::now(), relay.slot.backlog().await?);
         if behind > 0 {
-            relay.slot.verify(&table, &settings.operations).await?;
+            slot.verify(&table, &settings.operations).await?;
         }
         if behind <= 0 || relay.publish_until(end).await? == 0 {
             relay.sender.rest().await;

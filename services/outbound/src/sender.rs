@@ -1,4 +1,7 @@
 //! Publishing that outlasts the broker's restarts, and repeats only what had no acknowledgement.
+//!
+//! A process may lose its slot with part of a round still in hand. All that could read one slot
+//! therefore share a client id, so that the broker drops the old holder when the new one connects.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -8,6 +11,7 @@ use culvert_runtime::config::Broker;
 use culvert_runtime::mqtt::{Publish, Publisher};
 use culvert_runtime::telemetry::Health;
 use culvert_runtime::{Backoff, Service};
+use culvert_store::Slot;
 
 /// An idle connection is closed before it would need a ping.
 const IDLE: Duration = Duration::from_secs(5);
@@ -15,6 +19,8 @@ const IDLE: Duration = Duration::from_secs(5);
 pub(crate) struct Sender<'a> {
     service: &'a Service,
     broker: &'a Broker,
+    held: Slot<'a>,
+    client_id: String,
     publisher: Option<Publisher>,
     unsent: VecDeque<Publish>,
     too_large: Vec<Publish>,
@@ -22,18 +28,24 @@ pub(crate) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    pub(crate) fn new(service: &'a Service, broker: &'a Broker) -> Sender<'a> {
-        Sender {
+    pub(crate) async fn new(
+        service: &'a Service,
+        broker: &'a Broker,
+        held: Slot<'a>,
+    ) -> Result<Self, Fault> {
+        Ok(Sender {
             service,
             broker,
+            held,
+            client_id: format!("culvert-{}", held.identity().await?),
             publisher: None,
             unsent: VecDeque::new(),
             too_large: Vec::new(),
             settled_at: Instant::now(),
-        }
+        })
     }
 
-    /// It fails only when the process is stopping.
+    /// It fails only when the process is stopping, or has lost the slot.
     pub(crate) async fn send(&mut self, publish: Publish) -> Result<(), Fault> {
         self.unsent.push_back(publish);
         self.persist(false).await
@@ -59,7 +71,7 @@ impl<'a> Sender<'a> {
 
     async fn persist(&mut self, settles: bool) -> Result<(), Fault> {
         let mut backoff = None;
-        while let Err(fault) = self.attempt(settles).await {
+        while let Err(fault) = self.attempt(settles).await? {
             if self.service.is_stopping() {
                 return Err(fault);
             }
@@ -77,19 +89,27 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    async fn attempt(&mut self, settles: bool) -> Result<(), Fault> {
+    /// The inner fault is the broker's, and worth another try.
+    async fn attempt(&mut self, settles: bool) -> Result<Result<(), Fault>, Fault> {
         let mut is_first = self.publisher.is_none();
         let publisher = match &mut self.publisher {
             Some(publisher) => publisher,
-            none => none.insert(Publisher::connect(self.broker).await?),
+            none => match Publisher::take_over(self.broker, &self.client_id).await {
+                // Asked after connecting, so that any later holder connects later too.
+                Ok(publisher) => self.held.confirm_held().await.map(|()| none.insert(publisher))?,
+                Err(fault) => return Ok(Err(fault)),
+            },
         };
-        while let Some(publish) = self.unsent.pop_front() {
-            publisher.send(publish).await?;
-            // If the broker refuses this one, those behind it must not be repeated with every try.
-            if std::mem::take(&mut is_first) {
-                publisher.settle().await?;
+        let sending = async {
+            while let Some(publish) = self.unsent.pop_front() {
+                publisher.send(publish).await?;
+                // If the broker refuses this one, those behind it must not be repeated with every try.
+                if std::mem::take(&mut is_first) {
+                    publisher.settle().await?;
+                }
             }
-        }
-        if settles { publisher.settle().await } else { Ok(()) }
+            if settles { publisher.settle().await } else { Ok(()) }
+        };
+        Ok(sending.await)
     }
 }

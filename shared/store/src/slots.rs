@@ -11,6 +11,7 @@ use crate::connect::DATABASE;
 use crate::{Database, UserTable};
 
 /// A replication slot and the publication of the same name, which needs no quoting.
+#[derive(Clone, Copy)]
 pub struct Slot<'a> {
     pub database: &'a Database,
     pub name: &'a str,
@@ -69,12 +70,9 @@ impl Slot<'_> {
             ),
             Some(true) => String::new(),
         };
-        let sql = format!(
-            "{publication}; SET timezone = 'UTC'; SET datestyle = 'ISO'; SET statement_timeout = 0"
-        );
         self.database
             .client
-            .batch_execute(&sql)
+            .batch_execute(&format!("{publication}; SET statement_timeout = 0"))
             .await
             .or_wait_for(format_args!("publication {name}"))?;
         if !exists {
@@ -87,6 +85,25 @@ impl Slot<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Short, and the same for every process that could read this slot, but for no other.
+    pub async fn identity(&self) -> Result<String, Fault> {
+        let sql =
+            "SELECT left(encode(sha256(convert_to(system_identifier || $1, 'UTF8')), 'hex'), 15)
+                   FROM pg_control_system()";
+        self.ask(sql, &[]).await?.map(|row| row.get(0)).ok_or_else(|| self.fault("no answer"))
+    }
+
+    /// After [`Slot::take`]. The lock lasts as long as the connection, so an answer proves it.
+    pub async fn confirm_held(&self) -> Result<(), Fault> {
+        self.ask("SELECT WHERE $1 IS NULL", &[]).await.map(drop)
+    }
+
+    /// For the connection that will [`Slot::peek`].
+    pub async fn prepare_to_peek(&self) -> Result<(), Fault> {
+        let sql = "SET timezone = 'UTC'; SET datestyle = 'ISO'; SET statement_timeout = 0";
+        self.database.client.batch_execute(sql).await.or_wait_for(DATABASE)
     }
 
     /// `None` if there is no publication.

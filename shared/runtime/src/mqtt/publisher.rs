@@ -5,7 +5,7 @@ use bytes::Bytes;
 use culvert_model::{Fault, OrWait};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Connection, Incoming, Outgoing, Publish};
+use super::{Connection, Incoming, Outgoing, Publish, Session};
 use crate::config::Broker;
 
 /// Enough in flight that the broker never waits, in writes large enough to cost little.
@@ -25,8 +25,16 @@ pub struct Publisher {
 
 impl Publisher {
     pub async fn connect(broker: &Broker) -> Result<Publisher, Fault> {
-        let link = Connection::visit(broker).await?;
-        Ok(Publisher { link, last_id: 0, unacknowledged: VecDeque::new(), too_large: Vec::new() })
+        Connection::visit(broker).await.map(Publisher::on)
+    }
+
+    /// The broker drops any other connection with this id, and what it had yet to read from it.
+    pub async fn take_over(broker: &Broker, client_id: &str) -> Result<Publisher, Fault> {
+        Connection::open(broker, client_id, Session::Clean).await.map(Publisher::on)
+    }
+
+    fn on(link: Connection) -> Publisher {
+        Publisher { link, last_id: 0, unacknowledged: VecDeque::new(), too_large: Vec::new() }
     }
 
     fn fits(&self, Publish { topic, payload, .. }: &Publish) -> bool {

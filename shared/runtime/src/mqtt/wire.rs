@@ -150,7 +150,7 @@ fn from_v5(packet: v5::Packet) -> Result<Incoming, String> {
         v5::Packet::Disconnect(v5::Disconnect { reason_code, .. }) => match reason_code {
             v5::DisconnectReasonCode::SessionTakenOver => {
                 return Err(
-                    "another client has this client_id; give each ingress its own".to_owned()
+                    "another client has this client_id; each ingress needs its own".to_owned()
                 );
             }
             reason => return Err(format!("it disconnected: {reason:?}")),
