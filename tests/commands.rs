@@ -144,6 +144,18 @@ fn check_passes_kubernetes_variables_but_not_an_open_console() {
 }
 
 #[test]
+fn check_fails_even_when_nobody_reads_it() {
+    let status_with = |srid| {
+        let (_, unread) = std::io::pipe().unwrap();
+        let mut check = culvert();
+        check.args(["check", "--offline"]).env("CULVERT_GIS__SRID", srid).stdout(unread);
+        check.output().unwrap().status.success()
+    };
+    assert!(status_with("4326"));
+    assert!(!status_with("none"));
+}
+
+#[test]
 fn simulate_repeats_itself_and_decode_reads_it() {
     let arguments = "simulate --covers 5 --backfill 10m --until 2026-03-10T06:00:00Z --print";
     let printed = output_of(culvert().args(arguments.split(' ')));

@@ -42,8 +42,9 @@ fn four_hours_wait_at_an_edge_that_is_killed_meanwhile() {
         "EDGE__UPSTREAM__URL",
         format!("mqtt://edge-north:edge-north@127.0.0.1:{}", backhaul.port),
     );
-    let checks = site.command("check");
+    let checks = output_of(site.culvert().env_remove("CULVERT_DATABASE__URL").arg("check"));
     assert!(checks.contains("ok    upstream") && !checks.contains("kafka"), "{checks}");
+    assert!(site.command("check").contains("ok    database"), "central services share the file");
     let edge = site.run("edge");
     let spooled = |edge: &Process| edge.metric("culvert_spool_messages") as usize;
 

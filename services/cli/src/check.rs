@@ -19,35 +19,40 @@ pub(crate) async fn execute(
     config: Result<Config, Fault>,
     Arguments { offline, json }: Arguments,
 ) -> anyhow::Result<()> {
-    let mut failures = 0;
+    // A reader that has gone must not cut the checks short, or hide that one failed.
+    let (mut failures, mut printed) = (0, Ok(()));
     let mut report = |check: &str, result: Result<String, Fault>| {
         failures += usize::from(result.is_err());
-        output::lines([output::outcome(check, result, json)])
+        if printed.is_ok() {
+            printed = output::lines([output::outcome(check, result, json)]);
+        }
     };
-    report("configuration", config.as_ref().map_err(Fault::clone).and_then(settings))?;
+    report("configuration", config.as_ref().map_err(Fault::clone).and_then(settings));
     if let Some(config) = config.as_ref().ok().filter(|_| !offline) {
         for (name, broker) in config.sources() {
-            report(&format!("source {name}"), check::broker(config, name, broker).await)?;
+            report(&format!("source {name}"), check::broker(config, name, broker).await);
         }
         if let Some(edge) = &config.edge {
-            report("upstream", check::upstream(&edge.upstream).await)?;
-        } else {
-            report("kafka", check::kafka(config))?;
-            report("schema registry", check::registry(config).await)?;
-            report("database", database(config).await)?;
+            report("upstream", check::upstream(&edge.upstream).await);
+        }
+        // An edge needs neither, but central services may share its file.
+        if config.edge.is_none() || config.database.url.is_some() {
+            report("kafka", check::kafka(config));
+            report("schema registry", check::registry(config).await);
+            report("database", database(config).await);
         }
         if config.sensorthings.base().is_some() {
-            report("sensorthings", culvert_sensorthings_sink::check(config).await)?;
+            report("sensorthings", culvert_sensorthings_sink::check(config).await);
         }
         if !config.tables.is_empty() {
-            report("tables", culvert_table_sink::check(config).await)?;
+            report("tables", culvert_table_sink::check(config).await);
         }
         if !config.outbound.is_empty() {
-            report("outbound", culvert_outbound::check(config).await)?;
+            report("outbound", culvert_outbound::check(config).await);
         }
     }
     ensure!(failures == 0, "checks that failed: {failures}");
-    Ok(())
+    printed
 }
 
 fn settings(config: &Config) -> Result<String, Fault> {

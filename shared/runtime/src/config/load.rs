@@ -98,10 +98,14 @@ fn read(file: &Path) -> Result<String, Fault> {
     }
 }
 
+/// `password` for `password_file`.
+fn secret_behind(key: &str) -> Option<&'static str> {
+    SECRETS.into_iter().find(|name| key.strip_suffix("_file") == Some(name))
+}
+
 /// For a key such as `password_file`: the key `password`, and the file's text without its line end.
 fn secret_from(key: &str, file: &str) -> Result<Option<(&'static str, String)>, String> {
-    let name = SECRETS.into_iter().find(|name| key.strip_suffix("_file") == Some(name));
-    let Some(name) = name else { return Ok(None) };
+    let Some(name) = secret_behind(key) else { return Ok(None) };
     // The file goes unnamed, in case it is the secret itself under the wrong key.
     let bytes = std::fs::read(file).map_err(|error| format!("{key} cannot be read: {error}"))?;
     match encoding_rs::UTF_8.decode(&bytes).0.trim_end_matches(['\r', '\n']) {
@@ -173,8 +177,8 @@ fn overrides() -> Result<config::Map<String, String>, Fault> {
 fn meant_as(variable: &str, value: &str) -> Option<String> {
     let is_setting = |name: &String| {
         let name = name.to_lowercase();
-        let of_secret =
-            name.strip_suffix("_file").filter(|name| SECRETS.iter().any(|it| name.ends_with(it)));
+        let key = name.rsplit("__").next().unwrap_or_default();
+        let of_secret = secret_behind(key).and(name.strip_suffix("_file"));
         let setting = (of_secret.unwrap_or(&name).to_owned(), value.to_owned());
         with_environment(&toml::Table::new(), [setting].into()).is_ok()
     };
