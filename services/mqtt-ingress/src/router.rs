@@ -2,7 +2,7 @@ use culvert_decode::Route;
 use culvert_model::raw::{RECEIPT_HEADER, Receipt, TOPIC_HEADER};
 use culvert_model::{Arrival, Fault, Filter, Parcel};
 use culvert_runtime::Service;
-use culvert_runtime::kafka::{self, Cluster, Confirmation, Delivery, Producer, Topic};
+use culvert_runtime::kafka::{self, Cluster, Confirmation, Producer, Topic};
 use culvert_runtime::mqtt::Source;
 use culvert_runtime::spool::Onward;
 use rdkafka::message::{Header, OwnedHeaders};
@@ -27,7 +27,6 @@ struct Sending<'a> {
     arrival: &'a Arrival,
     topic: &'a str,
     ingress: &'a str,
-    delivery: &'a Delivery,
     is_oversize: bool,
 }
 
@@ -110,7 +109,7 @@ impl<'a> Router<'a> {
         };
         let raw = &self.topics[RAW];
         for partition in 0..raw.partitions {
-            let record = BaseRecord::with_opaque_to(&raw.name, sending.delivery.ticket());
+            let record = BaseRecord::to(&raw.name);
             let headers = headers(b"", receipt, &mut self.header);
             self.producer.send(record.partition(partition).headers(headers))?;
         }
@@ -166,8 +165,7 @@ impl<'a> Router<'a> {
             route,
         };
         let headers = headers(&arrival.topic, receipt, &mut self.header);
-        let record =
-            BaseRecord::with_opaque_to(&self.topics[destination].name, sending.delivery.ticket());
+        let record = BaseRecord::to(&self.topics[destination].name);
         let payload = &arrival.payload[..arrival.payload.len().min(room)];
         self.producer.send(record.key(self.key.as_bytes()).payload(payload).headers(headers))
     }
@@ -179,13 +177,12 @@ impl Onward for Router<'_> {
     const LOADS_IN_FLIGHT: usize = 1;
 
     fn send(&mut self, load: &[&Parcel]) -> Result<Confirmation, Fault> {
-        let (delivery, mut plan) = (Delivery::new(), Plan::default());
+        let mut plan = Plan::default();
         for Parcel { ingress, arrivals } in load {
             for arrival in arrivals {
                 let topic = &str::from_utf8(&arrival.topic)
                     .map_or_else(|_| String::from_utf8_lossy(&arrival.topic), Into::into);
-                let mut sending =
-                    Sending { arrival, topic, ingress, delivery: &delivery, is_oversize: false };
+                let mut sending = Sending { arrival, topic, ingress, is_oversize: false };
                 if arrival.tick {
                     self.tick(&sending)?;
                 } else {
@@ -194,7 +191,7 @@ impl Onward for Router<'_> {
                 }
             }
         }
-        Ok(delivery.confirmation())
+        Ok(self.producer.confirmation())
     }
 }
 

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::group::Group;
 use super::{Offsets, Partition, State};
-use crate::kafka::{Cluster, Delivery, Producer, Topic};
+use crate::kafka::{Cluster, Producer, Topic};
 
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -38,6 +38,10 @@ impl<'a> Checkpoints<'a> {
             self.is_unsettled = false;
         }
         Ok(())
+    }
+
+    pub(super) fn attend(&self) -> Result<(), Fault> {
+        self.producer.as_ref().map_or(Ok(()), Producer::attend)
     }
 
     fn new_producer(&self) -> Result<Producer, Fault> {
@@ -73,10 +77,10 @@ impl<'a> Checkpoints<'a> {
         offsets: &Offsets,
         group: &Group<'_>,
     ) -> Result<(), Fault> {
-        let producer = self.producer.take().map_or_else(|| self.new_producer(), Ok)?;
+        let mut producer = self.producer.take().map_or_else(|| self.new_producer(), Ok)?;
         self.is_unsettled = true;
-        producer.0.begin_transaction().or_wait_for("Kafka")?;
-        let (delivery, mut bytes) = (Delivery::new(), Vec::new());
+        producer.client.begin_transaction().or_wait_for("Kafka")?;
+        let mut bytes = Vec::new();
         for (partition, state) in states {
             state.save_changes(|key, value| {
                 bytes.clear();
@@ -85,14 +89,11 @@ impl<'a> Checkpoints<'a> {
                 }
                 // With no value, it tells compaction to drop the key.
                 let payload = value.map(|_| bytes.as_slice());
-                let record = BaseRecord {
-                    payload,
-                    ..BaseRecord::with_opaque_to(&self.topic.name, delivery.ticket())
-                };
+                let record = BaseRecord { payload, ..BaseRecord::to(&self.topic.name) };
                 producer.send(record.partition(partition).key(key.as_bytes()))
             })?;
         }
-        delivery.wait(&self.cluster.service, TRANSACTION_TIMEOUT)?;
+        producer.wait(TRANSACTION_TIMEOUT)?;
         let (offsets, generation) = (group.list(offsets)?, group.generation()?);
         let producer = producer.within(TRANSACTION_TIMEOUT, move |client| {
             client.send_offsets_to_transaction(&offsets, &generation, TRANSACTION_TIMEOUT)?;

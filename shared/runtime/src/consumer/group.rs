@@ -13,10 +13,10 @@ use rdkafka::consumer::{
 };
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::{Offsets, Partition};
-use crate::kafka::{Cluster, Complaints, Record, TIMEOUT, Topic, consumer_settings};
+use crate::kafka::{Cluster, Complaints, Inbox, Record, TIMEOUT, Topic, consumer_settings};
 
 const GROUP: &str = "the consumer group";
 
@@ -28,6 +28,7 @@ const COMPRESSED_RECORD_BYTES: usize = 32;
 pub(super) struct Group<'a> {
     cluster: &'a Cluster,
     consumer: Arc<BaseConsumer<Membership>>,
+    inbox: Inbox<Membership>,
     inputs: &'a [Topic],
     pub(super) assigned: BTreeSet<Partition>,
     pub(super) has_joined: bool,
@@ -61,7 +62,8 @@ impl<'a> Group<'a> {
         consumer.subscribe(&names).or_wait_for(GROUP)?;
         let consumer = Arc::new(consumer);
         *cluster.member.lock() = Some(consumer.clone());
-        Ok(Group { cluster, consumer, inputs, assigned: BTreeSet::new(), has_joined: false })
+        let inbox = Inbox::new(consumer.clone());
+        Ok(Group { cluster, consumer, inbox, inputs, assigned: BTreeSet::new(), has_joined: false })
     }
 
     pub(super) fn is_rebalancing(&self) -> bool {
@@ -88,41 +90,51 @@ impl<'a> Group<'a> {
         Ok(revoked)
     }
 
-    pub(super) fn poll(&self, timeout: Duration) -> Result<Option<Record<'_>>, Fault> {
-        match self.consumer.poll(timeout) {
+    /// Nothing is taken while a change is held, so no record outlasts its partition's revocation.
+    pub(super) fn poll(&mut self, timeout: Duration) -> Result<Option<Record<'_>>, Fault> {
+        if self.inbox.is_empty() {
+            let is_reading = !self.assigned.is_empty();
+            match self.consumer.poll(if is_reading { Duration::ZERO } else { timeout }) {
+                Some(Ok(_)) => return Err(Fault::waiting_for(GROUP, "a record came out of turn")),
+                Some(Err(error)) => tolerate(error)?,
+                None if is_reading && !self.is_rebalancing() => self.inbox.fill(timeout),
+                None => {}
+            }
+        }
+        match self.inbox.pop() {
             None => Ok(None),
             Some(Ok(message)) => {
-                let input =
-                    if self.inputs.len() == 1 { Some(0) } else { self.input(message.topic()) };
+                let input = match self.inputs {
+                    [_] => Some(0),
+                    inputs => input(inputs, message.topic()),
+                };
                 Ok(input.map(|input| Record::new(input, message)))
             }
-            // librdkafka reconnects, and has lost nothing.
-            Some(Err(KafkaError::MessageConsumption(
-                Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::Resolve
-                | Code::OperationTimedOut,
-            ))) => Ok(None),
-            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                Err(Fault::fatal(error, "Start the service again"))
-            }
-            Some(Err(error)) => Err(error).or_wait_for("Kafka"),
+            Some(Err(error)) => tolerate(error).map(|()| None),
         }
     }
 
-    pub(super) fn pause(&self) -> Result<(), Fault> {
+    pub(super) fn pause(&mut self) -> Result<(), Fault> {
+        self.inbox.forget(|_, _| true);
         let everything = self.assigned.iter().map(|partition| (*partition, 0)).collect();
         self.consumer.pause(&self.list(&everything)?).or_wait_for(GROUP)
     }
 
     /// A bare resume would forget the place of a partition that has given nothing since its seek.
-    pub(super) fn resume_at(&self, offsets: &Offsets) -> Result<(), Fault> {
+    pub(super) fn resume_at(&mut self, offsets: &Offsets) -> Result<(), Fault> {
         if offsets.is_empty() {
             return Ok(());
         }
         let list =
             self.consumer.seek_partitions(self.list(offsets)?, TIMEOUT).or_wait_for(GROUP)?;
         list.elements().iter().try_for_each(|partition| partition.error()).or_wait_for(GROUP)?;
+        self.inbox.forget(|topic, number| {
+            input(self.inputs, topic)
+                .is_some_and(|input| offsets.contains_key(&Partition { input, number }))
+        });
+        for Partition { input, number } in offsets.keys() {
+            self.inbox.attach(&self.inputs[*input].name, *number).or_wait_for(GROUP)?;
+        }
         self.consumer.resume(&list).or_wait_for(GROUP)
     }
 
@@ -160,16 +172,35 @@ impl<'a> Group<'a> {
         Ok(list)
     }
 
-    fn input(&self, topic: &str) -> Option<usize> {
-        self.inputs.iter().position(|input| &*input.name == topic)
-    }
-
     fn partitions(&self, list: &TopicPartitionList) -> Vec<Partition> {
         (list.elements().iter())
             .filter_map(|entry| {
-                Some(Partition { input: self.input(entry.topic())?, number: entry.partition() })
+                Some(Partition {
+                    input: input(self.inputs, entry.topic().as_bytes())?,
+                    number: entry.partition(),
+                })
             })
             .collect()
+    }
+}
+
+fn input(inputs: &[Topic], topic: &[u8]) -> Option<usize> {
+    inputs.iter().position(|input| input.name.as_bytes() == topic)
+}
+
+fn tolerate(error: KafkaError) -> Result<(), Fault> {
+    match error {
+        // librdkafka reconnects, and has lost nothing.
+        KafkaError::MessageConsumption(
+            Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::Resolve
+            | Code::OperationTimedOut,
+        ) => Ok(()),
+        KafkaError::MessageConsumptionFatal(_) => {
+            Err(Fault::fatal(error, "Start the service again"))
+        }
+        _ => Err(error).or_wait_for("Kafka"),
     }
 }
 

@@ -270,7 +270,11 @@ impl<'a, S: Stage> Pump<'a, S> {
     fn commit(&mut self) -> Result<(), Fault> {
         let (offsets, has_changed_state) = (self.offsets(), self.has_changed_state());
         match &mut self.checkpoints {
-            _ if !has_changed_state && (offsets.is_empty() || offsets == self.committed) => {}
+            checkpoints
+                if !has_changed_state && (offsets.is_empty() || offsets == self.committed) =>
+            {
+                checkpoints.as_ref().map(Checkpoints::attend).transpose()?;
+            }
             Some(checkpoints) if has_changed_state => {
                 let states =
                     self.cursors.iter_mut().map(|(at, cursor)| (at.number, &mut cursor.state));

@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use super::client::{Complaints, Probe, TIMEOUT};
 use super::create::Shape;
-use super::describe::{self, Identity};
 use super::lag::Observer;
+use super::native::{self, Identity};
 use super::spare::Spare;
 use super::{LAYOUT, Producer};
 use crate::Service;
@@ -153,7 +153,7 @@ impl Cluster {
     }
 
     pub(super) fn identity(&self, name: &str) -> Result<Option<Identity>, Fault> {
-        let described = describe::identity(self.probe.client(), name);
+        let described = native::identity(self.probe.client(), name);
         let complaint = Complaints::last_of(&self.probe);
         match described {
             Ok(identity) => Ok(Some(identity)),

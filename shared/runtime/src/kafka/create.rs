@@ -9,7 +9,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 
 use super::client::{Complaints, TIMEOUT, settings};
-use super::describe::Identity;
+use super::native::Identity;
 use super::{Cluster, Topic};
 
 /// What a record and its batch add to the key, value and headers, generously.

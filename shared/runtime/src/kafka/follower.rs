@@ -50,7 +50,7 @@ impl<T: avro::Record> Follower<T> {
             }
             self.held = match self.consumer.poll(Duration::ZERO) {
                 Some(message) => {
-                    message.ok().map(|message| Record::new(0, message).value().to_vec())
+                    message.ok().map(|message| Record::new(0, &message).value().to_vec())
                 }
                 None => break,
             };

@@ -4,7 +4,7 @@ use culvert_model::Fault;
 use rdkafka::producer::BaseRecord;
 
 use super::create::Shape;
-use super::{Cluster, Delivery, LAYOUT, Producer, TIMEOUT};
+use super::{Cluster, LAYOUT, Producer, TIMEOUT};
 
 impl Cluster {
     /// Reads what other services have remembered since.
@@ -35,12 +35,11 @@ impl Cluster {
         if self.recall(key).is_some_and(|known| known == value) {
             return Ok(());
         }
-        let delivery = Delivery::new();
         let topic = self.service.config.kafka.name(LAYOUT);
-        let record = BaseRecord::with_opaque_to(&topic, delivery.ticket()).partition(0);
-        let write = |producer: &Producer| {
+        let record = BaseRecord::to(&topic).partition(0);
+        let write = |producer: &mut Producer| {
             producer.send(record.key(key.as_bytes()).payload(value.as_bytes()))?;
-            delivery.wait(&self.service, TIMEOUT)
+            producer.wait(TIMEOUT)
         };
         self.layout_writer.with(|| Producer::new(&self.service, []), write)?;
         self.layout.lock().insert(key.to_owned(), value.to_owned());

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use culvert_model::{Fault, OrWait, Reject, RejectCode, avro};
+use culvert_model::{Fault, Reject, RejectCode, avro};
 use rdkafka::producer::BaseRecord;
 
-use super::{Confirmation, Delivery, Producer, TIMEOUT, Topic, registry};
+use super::{Confirmation, Producer, TIMEOUT, Topic, registry};
 use crate::Service;
 
 /// A topic that takes records of one type.
@@ -121,29 +121,25 @@ impl Outbox {
 
     /// Writes and waits, for a command, which has no loop to do that.
     pub fn flush(&mut self) -> Result<(), Fault> {
-        let confirmation = self.write()?;
-        self.service
-            .block_on(async { tokio::time::timeout(6 * TIMEOUT, confirmation).await })
-            .or_wait_for("Kafka")?
+        self.send()?.wait(6 * TIMEOUT)
     }
 
     pub fn write(&mut self) -> Result<Confirmation, Fault> {
-        let producer = match &mut self.producer {
-            Some(producer) => producer,
-            none => none.insert(Producer::new(&self.service, &self.topics)?),
-        };
-        let delivery = Delivery::new();
+        let (count, metrics) = (self.entries.len(), self.service.metrics.clone());
+        let confirmation = self.send()?.confirmation();
+        Ok(Box::pin(async move { confirmation.await.inspect(|()| metrics.written.add(count)) }))
+    }
+
+    fn send(&mut self) -> Result<&mut Producer, Fault> {
+        let new = || Producer::new(&self.service, &self.topics);
+        let mut producer = self.producer.take().map_or_else(new, Ok)?;
         for Entry { topic, partition, key, value } in &self.entries {
-            let record = BaseRecord {
-                partition: *partition,
-                ..BaseRecord::with_opaque_to(&self.topics[*topic].name, delivery.ticket())
-            };
+            let record =
+                BaseRecord { partition: *partition, ..BaseRecord::to(&self.topics[*topic].name) };
             producer
                 .send(record.key(&self.bytes[key.clone()]).payload(&self.bytes[value.clone()]))?;
         }
-        let (count, metrics) = (self.entries.len(), self.service.metrics.clone());
         self.clear();
-        let confirmation = delivery.confirmation();
-        Ok(Box::pin(async move { confirmation.await.inspect(|()| metrics.written.add(count)) }))
+        Ok(self.producer.insert(producer))
     }
 }

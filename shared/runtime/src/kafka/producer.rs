@@ -1,35 +1,45 @@
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use culvert_model::avro::MAX_RECORD_BYTES;
 use culvert_model::{Fault, OrWait};
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
-use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext, PurgeConfig};
 use rdkafka::{ClientConfig, ClientContext};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::Topic;
 use super::client::{Complaints, TIMEOUT, settings};
-use crate::Service;
+use super::{Topic, native};
+use crate::{Service, clock};
+
+/// How soon a wait notices that a record was refused, or that nobody wants the answer.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// Resolves once a write is durable.
 pub type Confirmation = Pin<Box<dyn Future<Output = Result<(), Fault>> + Send>>;
 
 /// Writes in order, to all in-sync replicas, and waits out any outage.
 ///
-/// Hand it one batch at a time. librdkafka has one request in flight for a partition, and spins
-/// while records wait behind it.
-pub struct Producer(pub(crate) ThreadedProducer<Reports>);
+/// It takes one batch at a time: send its records, then await their confirmation. After a fault,
+/// make another.
+pub struct Producer {
+    pub(crate) client: Arc<BaseProducer<Failures>>,
+    runtime: Handle,
+    /// When the batch got its first record, which spares librdkafka a look at the clock for each.
+    opened_at_ms: Option<i64>,
+}
 
 impl Producer {
     pub fn new<'a>(
         service: &Service,
         topics: impl IntoIterator<Item = &'a Topic>,
     ) -> Result<Producer, Fault> {
-        Producer::create(producer_settings(service, topics).set("message.timeout.ms", "0"))
+        Producer::create(service, producer_settings(service, topics).set("message.timeout.ms", "0"))
     }
 
     pub(crate) fn transactional(
@@ -40,7 +50,7 @@ impl Producer {
         let mut settings = producer_settings(service, [topic]);
         // A killed writer's successor waits this long for its partitions.
         settings.set("transactional.id", id).set("transaction.timeout.ms", "20000");
-        Producer::create(&settings)?
+        Producer::create(service, &settings)?
             .within(2 * TIMEOUT, |client| client.init_transactions(2 * TIMEOUT))
     }
 
@@ -49,35 +59,94 @@ impl Producer {
     pub(crate) fn within(
         self,
         limit: Duration,
-        call: impl FnOnce(&ThreadedProducer<Reports>) -> KafkaResult<()> + Send + 'static,
+        call: impl FnOnce(&BaseProducer<Failures>) -> KafkaResult<()> + Send + 'static,
     ) -> Result<Producer, Fault> {
         let (done, outcome) = std::sync::mpsc::channel();
-        std::thread::spawn(move || done.send(call(&self.0).map(|()| self)).is_ok());
+        std::thread::spawn(move || done.send(call(&self.client).map(|()| self)).is_ok());
         outcome
             .recv_timeout(limit + Duration::from_secs(1))
             .or_wait_for("Kafka")?
             .or_wait_for("Kafka")
     }
 
-    fn create(settings: &ClientConfig) -> Result<Producer, Fault> {
-        settings.create_with_context(Reports::default()).map(Producer).or_wait_for("Kafka")
+    fn create(service: &Service, settings: &ClientConfig) -> Result<Producer, Fault> {
+        let client = settings.create_with_context(Failures::default()).or_wait_for("Kafka")?;
+        Ok(Producer {
+            client: Arc::new(client),
+            runtime: service.runtime.clone(),
+            opened_at_ms: None,
+        })
     }
 
-    /// Queues a record that holds a [`Delivery::ticket`].
-    pub fn send(&self, mut record: BaseRecord<'_, [u8], [u8], Arc<Ticket>>) -> Result<(), Fault> {
-        let mut full_since = None;
-        while let Err((error, returned)) = self.0.send(record) {
-            let is_full = error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull);
-            if !is_full || full_since.get_or_insert_with(Instant::now).elapsed() > TIMEOUT {
-                let cause =
-                    self.0.client().fatal_error().map_or(error.to_string(), |fatal| fatal.1);
-                return Err(Fault::waiting_for(format_args!("topic {}", returned.topic), cause));
+    /// Adds a record to the batch.
+    pub fn send(&mut self, record: BaseRecord<'_, [u8], [u8]>) -> Result<(), Fault> {
+        let timestamp = *self.opened_at_ms.get_or_insert_with(|| clock::now().0 / 1_000);
+        let queued = match self.client.send(record.timestamp(timestamp)) {
+            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), record)) => {
+                self.wait(TIMEOUT)?;
+                self.opened_at_ms = Some(timestamp);
+                self.client.send(record)
             }
-            std::thread::sleep(Duration::from_millis(1));
-            record = returned;
-        }
-        Ok(())
+            queued => queued,
+        };
+        queued.map_err(|(error, record)| {
+            let cause = self.client.client().fatal_error().map_or(error.to_string(), |it| it.1);
+            Fault::waiting_for(format_args!("topic {}", record.topic), cause)
+        })
     }
+
+    /// librdkafka's complaints pile up in a producer that is neither used nor attended.
+    pub(crate) fn attend(&self) -> Result<(), Fault> {
+        check(&self.client)
+    }
+
+    /// Ends the batch.
+    pub fn confirmation(&mut self) -> Confirmation {
+        if self.opened_at_ms.take().is_none() {
+            return Box::pin(std::future::ready(self.attend()));
+        }
+        let (client, (done, outcome)) = (self.client.clone(), oneshot::channel());
+        self.runtime.spawn_blocking(move || {
+            let delivered = deliver(&client, || !done.is_closed());
+            _ = done.send(delivered);
+        });
+        Box::pin(async { outcome.await.or_wait_for("Kafka")? })
+    }
+
+    /// Ends the batch, and waits for it on this thread.
+    pub(crate) fn wait(&mut self, limit: Duration) -> Result<(), Fault> {
+        let started_at = Instant::now();
+        self.opened_at_ms = None;
+        deliver(&self.client, || started_at.elapsed() < limit)
+    }
+}
+
+impl Drop for Producer {
+    /// A wait may hold the client a moment longer, but nothing of its batch may follow a successor's.
+    fn drop(&mut self) {
+        self.client.purge(PurgeConfig::default().queue().inflight());
+    }
+}
+
+/// A refused record counts as held until a poll has reported it, so none can pass unseen.
+fn deliver(client: &BaseProducer<Failures>, is_wanted: impl Fn() -> bool) -> Result<(), Fault> {
+    loop {
+        let holds_none = native::flush(client.client(), LOOK_EVERY);
+        check(client)?;
+        if holds_none {
+            return Ok(());
+        }
+        if !is_wanted() {
+            return Err(Fault::waiting_for("Kafka", "it has not confirmed the records"));
+        }
+    }
+}
+
+fn check(client: &BaseProducer<Failures>) -> Result<(), Fault> {
+    for _ in 0..native::events_waiting(client.client()) {
+        client.poll(Duration::ZERO);
+    }
+    client.context().first.lock().clone().map_or(Ok(()), Err).or_wait_for("Kafka")
 }
 
 fn producer_settings<'a>(
@@ -87,12 +156,14 @@ fn producer_settings<'a>(
     // A topic's limit applies to whole batches.
     let batch_size =
         topics.into_iter().map(|topic| topic.max_record_bytes).fold(1_000_000, usize::min);
-    // Callers hand over whole batches.
-    let tuning = [("compression.codec", "lz4"), ("linger.ms", "2")];
+    // A batch leaves when it ends, in one request for each partition. librdkafka has only one in
+    // flight, and spins while further records wait behind it.
+    let tuning = [("compression.codec", "lz4"), ("linger.ms", "500")];
     let mut settings = settings(&service.config.kafka, &service.name, &tuning);
     settings
         .set("acks", "all")
         .set("enable.idempotence", "true")
+        .set("delivery.report.only.error", "true")
         // The same partitions as Java clients choose.
         .set("partitioner", "murmur2_random")
         .set("batch.size", batch_size.max(1).to_string())
@@ -102,71 +173,28 @@ fn producer_settings<'a>(
     settings
 }
 
-/// Follows a group of records until Kafka has confirmed them all.
-pub struct Delivery {
-    ticket: Arc<Ticket>,
-    outcome: oneshot::Receiver<Option<KafkaError>>,
-}
-
-/// Each record holds a share. The outcome is sent when the last is given up.
-pub struct Ticket {
-    failure: OnceLock<KafkaError>,
-    outcome: Option<oneshot::Sender<Option<KafkaError>>>,
-}
-
-impl Delivery {
-    #[expect(clippy::new_without_default)]
-    pub fn new() -> Delivery {
-        let (sender, outcome) = oneshot::channel();
-        Delivery {
-            ticket: Arc::new(Ticket { failure: OnceLock::new(), outcome: Some(sender) }),
-            outcome,
-        }
-    }
-
-    pub fn ticket(&self) -> Arc<Ticket> {
-        self.ticket.clone()
-    }
-
-    pub(crate) fn wait(self, service: &Service, limit: Duration) -> Result<(), Fault> {
-        let confirmed = async { tokio::time::timeout(limit, self.confirmation()).await };
-        service.block_on(confirmed).or_wait_for("Kafka")?
-    }
-
-    pub fn confirmation(self) -> Confirmation {
-        let outcome = self.outcome;
-        Box::pin(async {
-            outcome.await.or_wait_for("Kafka")?.map_or(Ok(()), Err).or_wait_for("Kafka")
-        })
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        // Nobody is listening if the write was abandoned.
-        _ = self.outcome.take().map(|outcome| outcome.send(self.failure.take()));
-    }
-}
-
 #[derive(Default)]
-pub(crate) struct Reports(Complaints);
+pub(crate) struct Failures {
+    first: Mutex<Option<KafkaError>>,
+    complaints: Complaints,
+}
 
-impl ClientContext for Reports {
+impl ClientContext for Failures {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.0.log(level, facility, message);
+        self.complaints.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.0.error(error, reason);
+        self.complaints.error(error, reason);
     }
 }
 
-impl ProducerContext for Reports {
-    type DeliveryOpaque = Arc<Ticket>;
+impl ProducerContext for Failures {
+    type DeliveryOpaque = ();
 
-    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Arc<Ticket>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if let Err((error, _)) = result {
-            ticket.failure.get_or_init(|| error.clone());
+            self.first.lock().get_or_insert_with(|| error.clone());
         }
     }
 }

@@ -1,31 +1,30 @@
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use compact_str::format_compact;
 use culvert_model::raw::{RECEIPT_HEADER, Receipt, TOPIC_HEADER};
 use culvert_model::{Body, Event, Reject, RejectCode, Rejected, Source, Time};
-use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+
+use super::native::Message;
 
 /// A record as it was read from Kafka.
 pub struct Record<'a> {
     /// Which of the stage's inputs it came from.
     pub input: usize,
-    message: BorrowedMessage<'a>,
+    message: Message<'a>,
     received_at: Cell<Option<Time>>,
 }
 
 impl<'a> Record<'a> {
-    pub(crate) fn new(input: usize, message: BorrowedMessage<'a>) -> Record<'a> {
-        Record { input, message, received_at: Cell::new(None) }
+    pub(crate) fn new(input: usize, message: impl Into<Message<'a>>) -> Record<'a> {
+        Record { input, message: message.into(), received_at: Cell::new(None) }
     }
 
     pub fn key(&self) -> &[u8] {
-        self.message.key().unwrap_or_default()
+        self.message.key()
     }
 
     pub fn value(&self) -> &[u8] {
-        self.message.payload().unwrap_or_default()
+        self.message.value()
     }
 
     pub fn partition(&self) -> i32 {
@@ -37,24 +36,20 @@ impl<'a> Record<'a> {
     }
 
     pub fn appended_at(&self) -> Time {
-        Time(self.message.timestamp().to_millis().unwrap_or_default().saturating_mul(1000))
+        Time(self.message.timestamp_ms().saturating_mul(1000))
     }
 
     /// The MQTT topic and the receipt that ingress wrote beside the bytes.
     pub fn raw_headers(&self) -> Result<(&[u8], Receipt<'_>), Reject> {
-        // rdkafka panics on a header whose name is not UTF-8, and others may write to the topic.
-        let headers = catch_unwind(AssertUnwindSafe(|| {
-            let (mut topic, mut receipt) = (None, None);
-            for header in self.message.headers()?.iter() {
-                match header.key {
-                    TOPIC_HEADER => topic = Some(header.value.unwrap_or_default()),
-                    RECEIPT_HEADER => receipt = header.value,
-                    _ => {}
-                }
+        let (mut topic, mut receipt) = (None, None);
+        for (name, value) in self.message.headers() {
+            if name == TOPIC_HEADER.as_bytes() {
+                topic = Some(value);
+            } else if name == RECEIPT_HEADER.as_bytes() {
+                receipt = Some(value);
             }
-            topic.zip(receipt)
-        }));
-        let Ok(Some((topic, receipt))) = headers else {
+        }
+        let Some((topic, receipt)) = topic.zip(receipt) else {
             let cause = format_args!(
                 "the record lacks the headers `{TOPIC_HEADER}` and `{RECEIPT_HEADER}`"
             );
@@ -81,7 +76,7 @@ impl<'a> Record<'a> {
         let source = Source {
             ingress: format_compact!(
                 "{}/{}@{}",
-                self.message.topic(),
+                String::from_utf8_lossy(self.message.topic()),
                 self.partition(),
                 self.offset()
             ),

@@ -170,14 +170,15 @@ fn read<E: From<Fault>>(
     reader.assign(&assignment).or_wait_for(&what)?;
     let mut unread: BTreeSet<_> = assignment.elements().iter().map(|it| it.partition()).collect();
     while !unread.is_empty() {
-        let record = match reader.poll(2 * TIMEOUT) {
+        let message = match reader.poll(2 * TIMEOUT) {
             Some(Err(KafkaError::PartitionEOF(partition))) => {
                 unread.remove(&partition);
                 continue;
             }
-            Some(message) => Record::new(0, message.or_wait_for(&what)?),
+            Some(message) => message.or_wait_for(&what)?,
             None => return Err(Fault::waiting_for(what, "reading it timed out").into()),
         };
+        let record = Record::new(0, &message);
         let end = stretch.offsets[record.partition() as usize].end;
         if record.offset() < end && each(&record)?.is_break() {
             break;

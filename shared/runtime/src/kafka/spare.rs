@@ -18,11 +18,11 @@ impl<T> Spare<T> {
     pub(super) fn with<R>(
         &self,
         make: impl FnOnce() -> Result<T, Fault>,
-        work: impl FnOnce(&T) -> Result<R, Fault>,
+        work: impl FnOnce(&mut T) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
         let kept = self.0.lock().take();
-        let client = kept.map_or_else(make, |(client, _)| Ok(client))?;
-        work(&client).inspect(|_| *self.0.lock() = Some((client, Instant::now())))
+        let mut client = kept.map_or_else(make, |(client, _)| Ok(client))?;
+        work(&mut client).inspect(|_| *self.0.lock() = Some((client, Instant::now())))
     }
 
     pub(super) fn drop_if_unused_for(&self, time: Duration) {

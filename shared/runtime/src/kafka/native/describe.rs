@@ -1,6 +1,4 @@
-//! A topic's id, which tells it from an earlier topic of the same name. The `rdkafka` crate has
-//! no safe call for it.
-#![expect(unsafe_code)]
+//! A topic's id, which tells it from an earlier topic of the same name.
 
 use std::ffi::CString;
 use std::ptr;
@@ -11,27 +9,16 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 use uuid::Uuid;
 
-use super::TIMEOUT;
+use super::Owned;
+use crate::kafka::TIMEOUT;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Identity {
-    pub(super) id: Uuid,
-    pub(super) partitions: i32,
+pub(crate) struct Identity {
+    pub(crate) id: Uuid,
+    pub(crate) partitions: i32,
 }
 
-/// Frees what librdkafka allocated.
-struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        if !self.0.is_null() {
-            // SAFETY: each `Owned` pairs a pointer that nothing else frees with its destructor.
-            unsafe { self.1(self.0) }
-        }
-    }
-}
-
-pub(super) fn identity<C: ClientContext>(
+pub(crate) fn identity<C: ClientContext>(
     client: &Client<C>,
     topic: &str,
 ) -> Result<Identity, RDKafkaErrorCode> {
