@@ -2,6 +2,8 @@
 
 mod upkeep;
 
+use std::time::Duration;
+
 use culvert_decode::Projector;
 use culvert_model::{Action, Episode, Event, Fault, Keyed, Registration, Rejected};
 use culvert_runtime::Service;
@@ -57,6 +59,8 @@ impl Stage for Sink<'_> {
     type State = Stateless;
     /// Each batch also rewrites the latest state of every sensor in it.
     const BATCH_RECORDS: usize = 30_000;
+    /// The normaliser's batches come whole.
+    const LULL: Duration = Duration::from_millis(15);
 
     fn apply(&mut self, record: &Record<'_>, _: &mut Keyed<Stateless>) -> Result<(), Fault> {
         let partition = Partition { input: record.input, number: record.partition() };

@@ -9,6 +9,7 @@ mod projection;
 mod pump;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use culvert_model::{Fault, Keyed, avro};
 
@@ -17,6 +18,8 @@ use crate::service::Backoff;
 use crate::telemetry::Health;
 pub use projection::{Batches, Projection};
 use pump::Pump;
+
+const NICENESS: i32 = 10;
 
 /// A partition of one of a stage's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,9 @@ pub trait Stage {
     type State: State;
 
     const BATCH_RECORDS: usize = 10_000;
+
+    /// A gap of this length means that a burst is over. It is longer than ingress rests.
+    const LULL: Duration = Duration::from_millis(50);
 
     /// Adds a record's outputs to the batch. The same records must give the same outputs.
     fn apply(&mut self, record: &Record<'_>, state: &mut Keyed<Self::State>) -> Result<(), Fault>;
@@ -94,6 +100,9 @@ impl State for Stateless {
 
 /// Feeds `inputs` to `stage`, as a member of the service's group, until the process stops.
 pub fn run(cluster: &Cluster, inputs: &[Topic], stage: impl Stage) -> Result<(), Fault> {
+    // Where cores are short, ingress and its broker come first: a backlog is safer in Kafka than there.
+    // On Linux this is for the thread, and those that it starts.
+    _ = rustix::process::nice(NICENESS);
     let service = &cluster.service;
     cluster.inputs.get_or_init(|| inputs.to_vec());
     let mut pump = Pump::new(cluster, inputs, stage)?;

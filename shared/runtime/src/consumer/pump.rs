@@ -16,9 +16,6 @@ const BATCH_BYTES: usize = 4 << 20;
 
 const LONGEST_LINGER: Duration = Duration::from_millis(200);
 
-/// Longer than ingress rests, so a gap of this length means that a burst is over.
-const LULL: Duration = Duration::from_millis(50);
-
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Reading input again is cheaper than writing state often.
@@ -190,9 +187,9 @@ impl<'a, S: Stage> Pump<'a, S> {
             let waited = std::mem::take(&mut timeout);
             let Some(record) = self.group.poll(waited)? else {
                 let (open_for, longest_wait) =
-                    if records == 0 { (SECOND, SECOND / 4) } else { (linger, LULL) };
+                    if records == 0 { (SECOND, SECOND / 4) } else { (linger, S::LULL) };
                 timeout = open_for.saturating_sub(opened_at.elapsed()).min(longest_wait);
-                if timeout.is_zero() || waited == LULL || self.is_interrupted() {
+                if timeout.is_zero() || waited == S::LULL || self.is_interrupted() {
                     break;
                 }
                 continue;

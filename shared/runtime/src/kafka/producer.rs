@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::client::{Complaints, TIMEOUT, settings};
-use super::{Topic, native};
+use super::{LAYOUT, Topic, native};
 use crate::{Service, clock};
 
 /// How soon a wait notices that a record was refused, or that nobody wants the answer.
@@ -39,7 +39,13 @@ impl Producer {
         service: &Service,
         topics: impl IntoIterator<Item = &'a Topic>,
     ) -> Result<Producer, Fault> {
-        Producer::create(service, producer_settings(service, topics).set("message.timeout.ms", "0"))
+        let mut settings = producer_settings(service, topics);
+        let producer = Producer::create(service, settings.set("message.timeout.ms", "0"))?;
+        // librdkafka asks for its producer id after 500 ms, or when metadata comes while a broker is
+        // up. The first answer only names the brokers.
+        let (client, topic) = (producer.client.client(), service.config.kafka.name(LAYOUT));
+        _ = (0..2).try_for_each(|_| client.fetch_metadata(Some(&topic), LOOK_EVERY).map(drop));
+        Ok(producer)
     }
 
     pub(crate) fn transactional(
