@@ -56,11 +56,14 @@ CREATE TABLE culvert.latest (
     metrics       jsonb NOT NULL,
     metric_times  jsonb,
     positioned_at timestamptz,
+    -- An index on the time itself would rule out updates in place.
+    is_positioned boolean GENERATED ALWAYS AS (positioned_at IS NOT NULL) STORED,
     lon           double precision,
     lat           double precision,
     geom          geometry(Point, :srid)
 ) WITH (fillfactor = 40);
 CREATE INDEX ON culvert.latest (device_id);
+CREATE INDEX ON culvert.latest (sensor_id) WHERE is_positioned;
 COMMENT ON COLUMN culvert.latest.metrics IS 'The newest value of each metric';
 COMMENT ON COLUMN culvert.latest.metric_times IS 'For values older than observed_at, their times in microseconds since 1970';
 

@@ -16,6 +16,7 @@ CREATE TABLE culvert.assets (
 );
 CREATE INDEX ON culvert.assets USING gist (geom);
 CREATE INDEX ON culvert.assets (district);
+CREATE INDEX ON culvert.assets (lon, lat);
 COMMENT ON COLUMN culvert.assets.attributes IS 'The imported columns that Culvert has no use for';
 
 -- A device's record holds all its installations, and replaces them together.

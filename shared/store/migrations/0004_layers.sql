@@ -226,7 +226,7 @@ FROM (
         FROM culvert.placements p WHERE p.device_id = l.device_id) placed
     JOIN culvert.observations o ON o.sensor_id = l.sensor_id
     -- The first condition spares reading the history of sensors that never report a position.
-    WHERE l.positioned_at IS NOT NULL AND o.geom IS NOT NULL AND NOT placed.times @> o.observed_at
+    WHERE l.is_positioned AND o.geom IS NOT NULL AND NOT placed.times @> o.observed_at
 ) positioned;
 
 -- Reads culvert.rollups, not culvert.hourly, to see all of an hour's metrics at once.
@@ -295,17 +295,32 @@ ORDER BY e.days_left, e.key;
 CREATE SCHEMA gis_district;
 
 -- Going through pg_roles passes over a role that has been dropped.
+CREATE VIEW culvert.readable_districts AS
+SELECT d.district FROM culvert.district_readers d JOIN pg_roles r ON r.rolname = d.role
+WHERE pg_has_role(r.oid, 'MEMBER');
+
 DO $$
 DECLARE
     layer name;
 BEGIN
-    FOR layer IN SELECT viewname FROM pg_views WHERE schemaname = 'gis' LOOP
+    FOR layer IN SELECT viewname FROM pg_views WHERE schemaname = 'gis' AND viewname <> 'asset_status' LOOP
         EXECUTE format($view$
             CREATE VIEW gis_district.%1$I WITH (security_barrier) AS
-            SELECT * FROM gis.%1$I
-            WHERE district = ANY (ARRAY(
-                SELECT d.district FROM culvert.district_readers d JOIN pg_roles r ON r.rolname = d.role
-                WHERE pg_has_role(r.oid, 'MEMBER')))
+            SELECT * FROM gis.%1$I WHERE district = ANY (ARRAY(TABLE culvert.readable_districts))
         $view$, layer);
     END LOOP;
 END $$;
+
+-- No filter on a geometry may pass a barrier. So this one stands before the states are worked out,
+-- and a map's window pays only for its own.
+CREATE VIEW culvert.readable_assets WITH (security_barrier) AS
+SELECT id, asset_id, name, district, latitude, longitude, geom FROM gis.asset_status
+WHERE district = ANY (ARRAY(TABLE culvert.readable_districts));
+
+CREATE VIEW gis_district.asset_status AS
+SELECT a.id, a.asset_id, a.name, a.district, s.state, s.alarm_count, s.alarm_kinds, s.sensor_id, s.last_seen_at, s.age_s,
+       s.cover_open, s.tilt_deg, s.water_mm, s.freeboard_mm, s.distance_mm, s.battery_v, s.battery_pct, s.temp_c, s.rssi_dbm,
+       a.latitude, a.longitude, a.geom
+FROM culvert.readable_assets a
+-- OFFSET 0 keeps the reader's filters out, so that they see only the assets that have passed.
+CROSS JOIN LATERAL (SELECT * FROM gis.asset_status WHERE id = a.id OFFSET 0) s;
