@@ -201,6 +201,10 @@ def test_an_insert_with_a_key_keeps_the_first_row(city: Site) -> None:
     refused = write(city, *((f"first/{n}", it) for n, it in enumerate(sent)))
     assert city.sql("SELECT * FROM firsts") == [(1, 1)]
     assert refused == {"first/2": "incomplete: there is no value for the key `id`"}
+    for key in (2, 3, 4):
+        sent = [json.dumps({"id": it, "n": key}) for it in (key, key - key % 2)]
+        assert write(city, *(("first/again", it) for it in sent)) == {}
+    assert city.sql("SELECT * FROM firsts ORDER BY 1") == [(n, n) for n in range(1, 5)]
 
 
 def test_a_random_mix_ends_as_one_message_at_a_time_would(city: Site) -> None:

@@ -8,7 +8,7 @@ use culvert_decode::{Path, Projector, parse_time};
 use culvert_model::{Fault, Point, Reject, RejectCode, RowOperation, Time};
 use culvert_runtime::Config;
 use culvert_runtime::config::{Geometry, Origin, Table};
-use culvert_store::{Database, UserColumn, UserTable};
+use culvert_store::{Database, Statement, UserColumn, UserTable};
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
@@ -30,12 +30,12 @@ pub(crate) struct Mapping<'a> {
     geometry: Option<(usize, &'a Geometry, Projector)>,
     key: Vec<usize>,
     is_strict: bool,
-    statements: HashMap<Vec<usize>, Arc<str>>,
+    statements: HashMap<Vec<usize>, Arc<Statement>>,
 }
 
 pub(crate) struct Row {
     pub(crate) json: String,
-    pub(crate) statement: Arc<str>,
+    pub(crate) statement: Arc<Statement>,
     pub(crate) order: Order,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use culvert_store::{UserRow, UserRows};
+use culvert_store::{Statement, UserRow, UserRows};
 use foldhash::HashMap;
 
 /// What a row must not overtake.
@@ -17,7 +17,7 @@ pub(crate) struct Order {
 pub(crate) struct Schedule {
     steps: Vec<UserRows>,
     /// The steps that run each statement, in order.
-    by_statement: HashMap<Arc<str>, Vec<usize>>,
+    by_statement: HashMap<Arc<Statement>, Vec<usize>>,
     last_of_key: HashMap<String, usize>,
     last_strict: usize,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(crate) fn add(
         &mut self,
-        statement: Arc<str>,
+        statement: Arc<Statement>,
         Order { key, is_strict }: Order,
         row: UserRow,
     ) {

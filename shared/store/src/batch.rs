@@ -12,7 +12,7 @@ use tokio_postgres::error::SqlState;
 use crate::connect::DATABASE;
 use crate::history::STORABLE;
 use crate::observations::Keys;
-use crate::{Database, Move, Operation, Packed, Registered, UserRow, UserRows};
+use crate::{Database, Move, Operation, Packed, Registered, Statement, UserRow, UserRows};
 
 /// The lock timeout is under PostgreSQL's deadlock check, so the sink gives way to a restore.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -91,9 +91,8 @@ impl Database {
         written += self.isolating(&episodes, |some| self.write_episodes(some)).await?;
         let actions = all(batches, |it| &it.actions);
         written += self.isolating(&actions, |some| self.write_actions(some)).await?;
-        for UserRows { statement, rows } in all(batches, |it| &it.user_rows) {
-            let rows: Vec<_> = rows.iter().collect();
-            written += self.isolating(&rows, |some| self.write_user_rows(statement, some)).await?;
+        for user_rows in all(batches, |it| &it.user_rows) {
+            written += self.write_to_user_table(user_rows).await?;
         }
         let mut rejects = all(batches, |it| &it.rejects);
         rejects.extend(&written.refused);
@@ -127,6 +126,22 @@ impl Database {
             written += self
                 .isolating(&changes, |some| self.write_observations(some, Keys::LookedUp))
                 .await?;
+        }
+        Ok(written)
+    }
+
+    async fn write_to_user_table(&self, user_rows: &UserRows) -> Result<Written, Error> {
+        let Statement { sql, for_new_keys } = &*user_rows.statement;
+        let rows = Vec::from_iter(&user_rows.rows);
+        if let Some(sql) = for_new_keys
+            && !self.expects_repeats.load(Relaxed)
+            && let Ok(new) = self.attempt::<UserRow>(self.write_user_rows(sql, &rows)).await?
+        {
+            return Ok(new);
+        }
+        let written = self.isolating(&rows, |some| self.write_user_rows(sql, some)).await?;
+        if for_new_keys.is_some() {
+            self.expects_repeats.store(written.rows < rows.len(), Relaxed);
         }
         Ok(written)
     }

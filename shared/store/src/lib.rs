@@ -34,4 +34,4 @@ pub use packed::Packed;
 pub use rejects::{RejectGroup, RejectQuery};
 pub use schema::WhenAbsent;
 pub use slots::{Lsn, Slot};
-pub use user_tables::{UserColumn, UserRow, UserRows, UserTable};
+pub use user_tables::{Statement, UserColumn, UserRow, UserRows, UserTable};

@@ -39,9 +39,15 @@ pub struct UserColumn {
     pub is_in_identity: bool,
 }
 
-/// Rows for one statement of [`UserTable::statement`].
+#[derive(PartialEq, Eq, Hash)]
+pub struct Statement {
+    pub(crate) sql: String,
+    /// Does the same in two thirds of the time, and fails if a key is there already.
+    pub(crate) for_new_keys: Option<String>,
+}
+
 pub struct UserRows {
-    pub statement: Arc<str>,
+    pub statement: Arc<Statement>,
     pub rows: Vec<UserRow>,
 }
 
@@ -71,7 +77,12 @@ impl UserTable {
     }
 
     /// It names only `columns`, so the others keep their value or take their default.
-    pub fn statement(&self, operation: RowOperation, columns: &[usize], key: &[usize]) -> String {
+    pub fn statement(
+        &self,
+        operation: RowOperation,
+        columns: &[usize],
+        key: &[usize],
+    ) -> Statement {
         let list = |places: &[usize], separator, spell: &dyn Fn(usize, &UserColumn) -> String| {
             Vec::from_iter(places.iter().map(|at| spell(*at, &self.columns[*at]))).join(separator)
         };
@@ -84,7 +95,11 @@ impl UserTable {
             (&self.name, Vec::from_iter(columns.iter().copied().filter(|at| !key.contains(at))));
         let insert = format!("INSERT INTO {table} ({}) SELECT * FROM {rows}", names(columns));
         let same_key = list(key, " AND ", &|at, it| format!("t.{} = r.c{at}", it.quoted));
-        match operation {
+        // A trigger would see the rows of a failed try too.
+        let is_worth_trying =
+            operation == RowOperation::Insert && !key.is_empty() && !self.is_order_sensitive;
+        let for_new_keys = is_worth_trying.then(|| insert.clone());
+        let sql = match operation {
             RowOperation::Delete => format!("DELETE FROM {table} t USING {rows} WHERE {same_key}"),
             // ON CONFLICT would refuse the partial row before it found the stored one.
             RowOperation::Upsert
@@ -111,7 +126,8 @@ impl UserTable {
             }
             _ if key.is_empty() => insert,
             _ => format!("{insert} ON CONFLICT ({}) DO NOTHING", names(key)),
-        }
+        };
+        Statement { sql, for_new_keys }
     }
 }
 
@@ -130,20 +146,26 @@ impl Database {
     }
 
     /// Plans the statement, which checks the role's rights and the key's index, and writes nothing.
-    pub async fn try_statement(&self, table: &UserTable, statement: &str) -> Result<(), Fault> {
-        let planned =
-            self.client.query_typed(&format!("EXPLAIN {statement}"), &[(&"[]", Type::TEXT)]).await;
+    pub async fn try_statement(
+        &self,
+        table: &UserTable,
+        statement: &Statement,
+    ) -> Result<(), Fault> {
+        let planned = self
+            .client
+            .query_typed(&format!("EXPLAIN {}", statement.sql), &[(&"[]", Type::TEXT)])
+            .await;
         planned.map(drop).or_wait_for(format_args!("table {}", table.name))
     }
 
     pub(crate) async fn write_user_rows(
         &self,
-        statement: &str,
+        sql: &str,
         rows: &[&UserRow],
     ) -> Result<Written, Error> {
         let json =
             format!("[{}]", Vec::from_iter(rows.iter().map(|row| row.json.as_str())).join(","));
-        let rows = self.client.execute_typed(statement, &[(&json, Type::TEXT)]).await? as usize;
+        let rows = self.client.execute_typed(sql, &[(&json, Type::TEXT)]).await? as usize;
         Ok(Written { rows, ..Written::default() })
     }
 }
