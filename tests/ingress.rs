@@ -1,7 +1,7 @@
 use culvert_model::raw::Receipt;
 use culvert_runtime::mqtt::Publish;
 use rdkafka::Message;
-use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::message::Headers;
 
 use crate::support::{Backfill, Setup, Site, eventually};
@@ -168,6 +168,27 @@ fn a_message_too_large_for_a_users_topic_is_kept_whole_as_a_reject() {
     site.publish([6_000, 3_000, 3_000, 3_000].map(|size| ("a/b", vec![b'x'; size])));
     site.expect("SELECT code, length(payload) FROM culvert.rejects", "over_limit|6000");
     eventually("the others", || site.record_count("small") == 3);
+}
+
+#[test]
+fn a_message_that_kafka_refuses_is_not_taken_for_delivered() {
+    let site = Site::new();
+    let _culvert = site.run("all");
+    site.report("MH-1", ["1"]);
+    site.expect_readings(1);
+    let raw = site.topic("raw");
+    let lower = AlterConfig::new(ResourceSpecifier::Topic(&raw)).set("max.message.bytes", "5000");
+    site.runtime.block_on(site.admin().alter_configs([&lower], &AdminOptions::new())).unwrap();
+
+    // It does not compress, and is no JSON. The limit takes a moment to apply.
+    let noise = String::from_iter((1..999u64).map(|n| format!("{:x}", n.wrapping_pow(23))));
+    let mut sent = 0;
+    eventually("the limit to bite", || {
+        site.report("MH-1", [noise.clone()]);
+        sent += 1;
+        site.expect("SELECT count(*) FROM culvert.rejects", &sent.to_string());
+        site.sql("SELECT count(*) FROM culvert.rejects WHERE code = 'over_limit'") == "1"
+    });
 }
 
 #[test]

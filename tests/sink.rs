@@ -216,6 +216,30 @@ fn a_backlog_is_written_on_two_connections_or_on_one_if_no_more_are_let_in() {
 }
 
 #[test]
+fn half_of_a_shared_batch_commits_alone_with_its_own_offsets() {
+    let site = Site::new();
+    site.command("migrate");
+    site.sql(
+        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+         CREATE TRIGGER no_room BEFORE INSERT ON culvert.observations
+         FOR EACH ROW WHEN (NEW.sensor_id = 'MH-7') EXECUTE FUNCTION no_room()",
+    );
+    let _others = site.run("mqtt-ingress normaliser alerts");
+    site.publish(Backfill::messages(Backfill::MINUTES));
+    crate::support::eventually("the backlog", || {
+        site.record_count("readings") == Backfill::READINGS
+    });
+
+    let _sink = site.start("postgis-sink");
+    site.expect("SELECT count(*) > 0 FROM culvert.observations", "t");
+    let is_level = "SELECT sum(next_offset) = (SELECT count(*) FROM culvert.observations)
+                    FROM culvert.offsets WHERE topic LIKE '%.readings'";
+    assert_eq!(site.sql(is_level), "t");
+    site.sql("DROP TRIGGER no_room ON culvert.observations");
+    Backfill::expect_whole(&site);
+}
+
+#[test]
 fn text_and_large_integers_are_stored_as_sent() {
     let site = Site::new();
     let _culvert = site.run("all");
@@ -268,6 +292,9 @@ fn a_role_that_may_not_migrate_says_what_to_run() {
     let (owner_url, role) = (site.database_url(), site.name.clone());
     site.administer(&format!("CREATE ROLE {role} LOGIN"));
     site.set("DATABASE__URL", owner_url.replace("culvert@", &format!("{role}:hunter2@")));
+    let checked = site.culvert().arg("check").output().unwrap();
+    assert!(String::from_utf8(checked.stdout).unwrap().contains("Run `culvert migrate`"));
+    assert!(!checked.status.success());
     let culvert = site.start("all");
     culvert.waits_for("Run `culvert migrate`");
 

@@ -1,22 +1,21 @@
-use culvert_model::{Episode, Event, Fault, Keyed, Register, Registration};
+use culvert_model::{Episode, Event, Fault, Keyed, Register};
 use culvert_rules::silence::Report;
 use culvert_rules::{Sensor, Watch};
 use culvert_runtime::Service;
 use culvert_runtime::consumer::{self, Offsets, Stage};
 use culvert_runtime::kafka::{
-    self, AvroReader, Cluster, Confirmation, Follower, Outbox, Output, Record,
+    self, AvroReader, Cluster, Confirmation, Mirror, Outbox, Output, Record,
 };
 
 pub(crate) fn run(service: &Service) -> Result<(), Fault> {
     let cluster = Cluster::open(service)?;
     let inputs = [cluster.log(kafka::READINGS)?];
-    let (mut outbox, mut register) = (Outbox::new(service), Register::default());
+    let mut outbox = Outbox::new(service);
     let stage = Sensors {
         service,
         partitions: inputs[0].partitions,
         events: AvroReader::new(service)?,
-        registrations: Follower::of_table(&cluster, kafka::ASSETS, |it| register.apply(it))?,
-        register,
+        register: Mirror::open(&cluster)?,
         is_register_fresh: false,
         alerts: outbox.output(cluster.log(kafka::ALERTS)?)?,
         silences: outbox.output(cluster.single_log(kafka::SILENCES)?)?,
@@ -29,8 +28,7 @@ struct Sensors<'a> {
     service: &'a Service,
     partitions: i32,
     events: AvroReader<Event>,
-    registrations: Follower<Registration>,
-    register: Register,
+    register: Mirror<Register>,
     /// It is brought up to date once a batch.
     is_register_fresh: bool,
     outbox: Outbox,
@@ -43,7 +41,7 @@ impl Stage for Sensors<'_> {
 
     fn apply(&mut self, record: &Record<'_>, sensors: &mut Keyed<Sensor>) -> Result<(), Fault> {
         if !self.is_register_fresh {
-            self.registrations.catch_up(|it| self.register.apply(it))?;
+            self.register.catch_up()?;
             self.is_register_fresh = true;
         }
         // The sink sets aside what is unreadable.

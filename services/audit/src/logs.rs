@@ -43,7 +43,7 @@ impl<'a> Logs<'a> {
         let cluster = Cluster::open_used(service)?;
         // In this order, every output that is seen has its raw record seen too.
         let raw = cluster.log(kafka::RAW)?;
-        let decoded_until = cluster.committed("normaliser", &raw)?;
+        let decoded_until = cluster.observer("normaliser")?.next_offsets(&raw)?;
         let readings = cluster.whole(&cluster.log(kafka::READINGS)?)?;
         let rejects = cluster.whole(&cluster.log(kafka::REJECTS)?)?;
         let raw = cluster.whole(&raw)?;

@@ -1,12 +1,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use culvert_model::{
-    Action, Actions, Asset, Episode, Fault, Keyed, Register, Registration, Text, Time,
-};
+use culvert_model::{Actions, Asset, Episode, Fault, Keyed, Register, Text, Time};
 use culvert_runtime::config::{Channel, Destination};
 use culvert_runtime::consumer::{self, Offsets, Stage};
-use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Follower, Record};
+use culvert_runtime::kafka::{self, AvroReader, Cluster, Confirmation, Mirror, Record};
 use culvert_runtime::{Backoff, Service, clock};
 
 use crate::ledger::{Entry, Policy, Standing};
@@ -33,17 +31,14 @@ pub(crate) fn run(service: &Service, channel: &Channel) -> Result<(), Fault> {
         reminders: settings.reminders.into(),
         history_until: first_start(service, &cluster)? - RECENT_HISTORY,
     };
-    let (mut register, mut actions) = (Register::default(), Actions::default());
     let stage = Teller {
         service,
         channel,
         policy,
         transport,
         episodes: AvroReader::new(service)?,
-        new_registrations: Follower::of_table(&cluster, kafka::ASSETS, |it| register.apply(it))?,
-        new_actions: Follower::of_table(&cluster, kafka::ACTIONS, |it| actions.apply(it))?,
-        register,
-        actions,
+        register: Mirror::open(&cluster)?,
+        actions: Mirror::open(&cluster)?,
         failures: HashMap::new(),
         backoff: Backoff::default(),
         retry_at: Instant::now(),
@@ -65,10 +60,8 @@ struct Teller<'a> {
     policy: Policy,
     transport: Transport<'a>,
     episodes: AvroReader<Episode>,
-    new_registrations: Follower<Registration>,
-    new_actions: Follower<Action>,
-    register: Register,
-    actions: Actions,
+    register: Mirror<Register>,
+    actions: Mirror<Actions>,
     /// By episode. One that the other side always refuses goes last, and so holds up no other.
     failures: HashMap<Text, u32>,
     backoff: Backoff,
@@ -90,8 +83,8 @@ impl Stage for Teller<'_> {
     }
 
     fn attend(&mut self, ledger: &mut Keyed<Entry>) -> Result<(), Fault> {
-        self.new_registrations.catch_up(|it| self.register.apply(it))?;
-        self.new_actions.catch_up(|it| self.actions.apply(it))?;
+        self.register.catch_up()?;
+        self.actions.catch_up()?;
         let (started_at, now) = (Instant::now(), clock::now());
         if started_at < self.retry_at {
             return Ok(());

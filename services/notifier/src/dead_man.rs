@@ -46,7 +46,7 @@ pub(crate) fn run(service: &Service) -> Result<(), Fault> {
                 return Ok(());
             };
             // The ticks of the last round must be through the sink too, where there is one.
-            let stored = cluster.committed("postgis-sink", &readings)?;
+            let stored = cluster.observer("postgis-sink")?.next_offsets(&readings)?;
             if stored.iter().all(Option::is_none)
                 || stored.iter().zip(ends).all(|(next, range)| *next >= Some(range.end))
             {

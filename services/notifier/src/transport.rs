@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use culvert_model::{AlertKind, Episode, Fault, Metrics, OrWait};
+use culvert_model::{AlertKind, Episode, Fault, Filter, Metrics, OrWait};
 use culvert_runtime::config::{Channel, Destination};
 use culvert_runtime::mqtt::Publisher;
 use culvert_runtime::{Config, clock};
 use hmac::{Hmac, KeyInit, Mac};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder, redirect};
 use sha2::Sha256;
@@ -16,9 +15,6 @@ use sha2::Sha256;
 use crate::notice::{Notice, Occasion};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-
-/// What would add a level or a wildcard to a topic.
-const NOT_IN_LEVEL: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%');
 
 pub(crate) struct Transport<'a> {
     pub(crate) destination: Destination<'a>,
@@ -80,7 +76,7 @@ impl<'a> Transport<'a> {
             }
             Destination::Mqtt { broker, topic } => {
                 let [kind, sensor] = [&notice.episode.kind, &notice.episode.sensor_id]
-                    .map(|level| utf8_percent_encode(level, NOT_IN_LEVEL));
+                    .map(|level| Filter::level_of(level));
                 let mut publisher = Publisher::connect(broker).await?;
                 publisher
                     .publish(&format!("{topic}/{kind}/{sensor}"), notice.message().to_string())

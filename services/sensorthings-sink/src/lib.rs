@@ -9,10 +9,10 @@ mod server;
 
 use std::sync::Arc;
 
-use culvert_model::{Event, Fault, Keyed, Reading, Register, Registration, Rejected};
+use culvert_model::{Event, Fault, Keyed, Reading, Register, Rejected};
 use culvert_runtime::consumer::{self, Offsets, Partition, Stage, Stateless};
 use culvert_runtime::kafka::{
-    self, AvroReader, Cluster, Confirmation, Follower, Outbox, Output, Record,
+    self, AvroReader, Cluster, Confirmation, Mirror, Outbox, Output, Record,
 };
 use culvert_runtime::{Config, Service};
 use culvert_store::Change;
@@ -28,8 +28,7 @@ const BATCH_READINGS: usize = 5_000;
 pub fn run(service: &Service) -> Result<(), Fault> {
     let server = service.keep_trying(|| Server::new(&service.config))?;
     let cluster = Cluster::open(service)?;
-    let (inputs, mut outbox, mut register) =
-        ([cluster.log(kafka::READINGS)?], Outbox::new(service), Register::default());
+    let (inputs, mut outbox) = ([cluster.log(kafka::READINGS)?], Outbox::new(service));
     let rejects = outbox.output(cluster.log(kafka::REJECTS)?)?;
     let writer = Writer {
         service: service.clone(),
@@ -41,8 +40,7 @@ pub fn run(service: &Service) -> Result<(), Fault> {
     };
     let sink = Sink {
         events: AvroReader::new(service)?,
-        registrations: Follower::of_table(&cluster, kafka::ASSETS, |it| register.apply(it))?,
-        register,
+        register: Mirror::open(&cluster)?,
         batch: Vec::new(),
         is_fresh_start: true,
         writer: Arc::new(Mutex::new(writer)),
@@ -57,8 +55,7 @@ pub async fn check(config: &Config) -> Result<String, Fault> {
 
 struct Sink {
     events: AvroReader<Event>,
-    registrations: Follower<Registration>,
-    register: Register,
+    register: Mirror<Register>,
     batch: Vec<Change>,
     /// After a fault or a rebalance, the server may hold what this process has not seen.
     is_fresh_start: bool,
@@ -76,7 +73,7 @@ impl Stage for Sink {
     }
 
     fn write(&mut self, _: &Offsets) -> Result<Confirmation, Fault> {
-        self.registrations.catch_up(|it| self.register.apply(it))?;
+        self.register.catch_up()?;
         let placed = |change: Change| {
             let Reading { sensor_id, observed_at, .. } = &change.reading;
             let asset = self.register.whereabouts(sensor_id, *observed_at).asset();

@@ -17,20 +17,27 @@ pub fn status(service: &Service) -> Result<Value, Fault> {
     let config = &service.config;
     let tables =
         (!config.tables.is_empty()).then(|| cluster.single_log(kafka::TABLES)).transpose()?;
+    let (rejects, silences) = (cluster.log(kafka::REJECTS)?, cluster.single_log(kafka::SILENCES)?);
     let central = [
-        ("normaliser", &raw),
-        ("alerts", &readings),
-        ("postgis-sink", &readings),
-        ("postgis-sink", &alerts),
+        ("normaliser", vec![&raw]),
+        ("alerts", vec![&readings]),
+        ("alerts.districts", vec![&silences]),
+        ("postgis-sink", vec![&readings, &alerts, &rejects]),
     ];
-    let stages = (central.into_iter())
-        .chain(config.sensorthings.base().map(|_| ("sensorthings-sink", &readings)))
-        .chain(tables.iter().map(|topic| ("table-sink", topic)))
-        .map(|(name, topic)| (name.to_owned(), topic))
-        .chain(config.notifier.channels.keys().map(|name| (format!("notifier.{name}"), &alerts)));
-    let stages: Vec<_> = stages
-        .map(|(name, topic)| stage(service, &cluster, &name, topic))
-        .collect::<Result<_, _>>()?;
+    let groups = (central.into_iter())
+        .chain(config.sensorthings.base().map(|_| ("sensorthings-sink", vec![&readings])))
+        .chain(tables.iter().map(|topic| ("table-sink", vec![topic])))
+        .map(|(name, topics)| (name.to_owned(), topics))
+        .chain(
+            config.notifier.channels.keys().map(|name| (format!("notifier.{name}"), vec![&alerts])),
+        );
+    let mut stages = Vec::new();
+    for (name, topics) in groups {
+        let observer = cluster.observer(&name)?;
+        for topic in topics {
+            stages.push(stage(service, &cluster, &name, topic, &observer.next_offsets(topic)?)?);
+        }
+    }
     let database = service
         .block_on(database(service))
         .unwrap_or_else(|fault| json!({"unavailable": fault.to_string()}));
@@ -44,11 +51,17 @@ pub fn status(service: &Service) -> Result<Value, Fault> {
     }))
 }
 
-fn stage(service: &Service, cluster: &Cluster, name: &str, topic: &Topic) -> Result<Value, Fault> {
-    let (committed, whole) = (cluster.committed(name, topic)?, cluster.whole(topic)?);
-    let (unread, starts) = (whole.after(&committed), whole.offsets.iter().map(|range| range.start));
+fn stage(
+    service: &Service,
+    cluster: &Cluster,
+    name: &str,
+    topic: &Topic,
+    committed: &[Option<i64>],
+) -> Result<Value, Fault> {
+    let whole = cluster.whole(topic)?;
+    let (unread, starts) = (whole.after(committed), whole.offsets.iter().map(|range| range.start));
     let expired: i64 =
-        starts.zip(&committed).map(|(first, next)| (first - next.unwrap_or(first)).max(0)).sum();
+        starts.zip(committed).map(|(first, next)| (first - next.unwrap_or(first)).max(0)).sum();
     let lag = cluster
         .first_times(&unread)?
         .into_iter()

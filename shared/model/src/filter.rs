@@ -67,25 +67,23 @@ impl Filter {
         })
     }
 
-    /// Whatever in a value would add a level or a wildcard, or be refused, is percent-encoded.
     pub fn fill<'v>(&self, value: impl Fn(&str) -> &'v str) -> String {
-        self.spell(|name| {
-            let mut level = String::new();
-            for (index, c) in value(name).char_indices() {
-                let is_noncharacter =
-                    matches!(c, '\u{fdd0}'..='\u{fdef}') || c as u32 & 0xfffe == 0xfffe;
-                if "/+#%".contains(c)
-                    || (index == 0 && c == '$')
-                    || c.is_control()
-                    || is_noncharacter
-                {
-                    level.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
-                } else {
-                    level.push(c);
-                }
+        self.spell(|name| Filter::level_of(value(name)))
+    }
+
+    /// Whatever in a value would add a level or a wildcard, or be refused, is percent-encoded.
+    pub fn level_of(value: &str) -> String {
+        let mut level = String::new();
+        for (index, c) in value.char_indices() {
+            let is_noncharacter =
+                matches!(c, '\u{fdd0}'..='\u{fdef}') || c as u32 & 0xfffe == 0xfffe;
+            if "/+#%".contains(c) || (index == 0 && c == '$') || c.is_control() || is_noncharacter {
+                level.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+            } else {
+                level.push(c);
             }
-            level
-        })
+        }
+        level
     }
 
     pub fn is_shared(&self) -> bool {

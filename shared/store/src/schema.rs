@@ -58,15 +58,7 @@ impl Database {
         };
         let applied =
             if version < MIGRATIONS.len() { self.apply_migrations(srid).await } else { Ok(0) };
-        let applied = applied.or_else(|error| match error.as_db_error() {
-            Some(refusal) if *refusal.code() == SqlState::INSUFFICIENT_PRIVILEGE => {
-                Err(Fault::waiting_for(
-                    "the schema",
-                    format_args!("{}. Run `culvert migrate` as a role that may", refusal.message()),
-                ))
-            }
-            _ => Err(error).or_wait_for(DATABASE),
-        })?;
+        let applied = with_remedy(applied)?;
         self.check_srid(srid).await.map(|()| applied)
     }
 
@@ -79,7 +71,7 @@ impl Database {
             return Err(Fault::fatal("the server has no PostGIS", "Install its PostGIS package"));
         };
         let done = match self.presence().await? {
-            Presence::Absent => 0,
+            Presence::Absent => self.try_creating().await.map(|()| 0)?,
             Presence::Whole => {
                 self.check_srid(srid).await.and(self.version().await.or_wait_for(DATABASE))?
             }
@@ -90,6 +82,15 @@ impl Database {
             "PostgreSQL {server}, PostGIS {postgis}; migrations to apply: {}",
             MIGRATIONS.len().saturating_sub(done)
         ))
+    }
+
+    /// Only a trial tells: managed servers let more than superusers create PostGIS.
+    async fn try_creating(&self) -> Result<(), Fault> {
+        let sql = format!(
+            "BEGIN; SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
+             CREATE EXTENSION IF NOT EXISTS postgis; CREATE SCHEMA culvert_trial; ROLLBACK"
+        );
+        with_remedy(self.client.batch_execute(&sql).await)
     }
 
     /// Gives the roles their rights and QGIS its style, as far as this role may.
@@ -171,6 +172,18 @@ impl Database {
             )),
         }
     }
+}
+
+fn with_remedy<T>(creation: Result<T, tokio_postgres::Error>) -> Result<T, Fault> {
+    creation.or_else(|error| match error.as_db_error() {
+        Some(refusal) if *refusal.code() == SqlState::INSUFFICIENT_PRIVILEGE => {
+            Err(Fault::waiting_for(
+                "the schema",
+                format_args!("{}. Run `culvert migrate` as a role that may", refusal.message()),
+            ))
+        }
+        _ => Err(error).or_wait_for(DATABASE),
+    })
 }
 
 fn access_and_styles() -> String {

@@ -61,7 +61,7 @@ impl<'a> Group<'a> {
         let names: Vec<_> = inputs.iter().map(|topic| &*topic.name).collect();
         consumer.subscribe(&names).or_wait_for(GROUP)?;
         let consumer = Arc::new(consumer);
-        *cluster.member.lock() = Some(consumer.clone());
+        *cluster.own_observer.lock() = Some(consumer.clone());
         let inbox = Inbox::new(consumer.clone());
         Ok(Group { cluster, consumer, inbox, inputs, assigned: BTreeSet::new(), has_joined: false })
     }
@@ -207,7 +207,7 @@ fn tolerate(error: KafkaError) -> Result<(), Fault> {
 impl Drop for Group<'_> {
     /// Closing the consumer waits for its last rebalance.
     fn drop(&mut self) {
-        self.cluster.member.lock().take();
+        self.cluster.own_observer.lock().take();
         self.consumer.context().is_leaving.store(true, Relaxed);
         _ = self.rebalance();
     }

@@ -39,8 +39,8 @@ pub struct Cluster {
     watched: Mutex<Vec<Topic>>,
     /// What the service's group reads, and so can lag behind.
     pub(crate) inputs: OnceLock<Vec<Topic>>,
-    /// The service's consumer, while it has one.
-    pub(crate) member: Mutex<Option<Arc<dyn Observer>>>,
+    /// The service's own consumer, once it has one.
+    pub(crate) own_observer: Mutex<Option<Arc<dyn Observer>>>,
 }
 
 impl Cluster {
@@ -68,7 +68,7 @@ impl Cluster {
             layout: Mutex::default(),
             watched: Mutex::default(),
             inputs: OnceLock::new(),
-            member: Mutex::default(),
+            own_observer: Mutex::default(),
         })
     }
 

@@ -1,8 +1,8 @@
-//! Reading outside any group: a whole table as it changes, or the tail of a log.
+//! Reading the tail of a topic, outside any group.
 
 use std::time::Duration;
 
-use culvert_model::{Fault, OrWait, Register, avro};
+use culvert_model::{Fault, OrWait, avro};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
@@ -17,17 +17,6 @@ pub struct Follower<T> {
 }
 
 impl<T: avro::Record> Follower<T> {
-    /// Gives `each` all that the table holds, and then follows it.
-    pub fn of_table(
-        cluster: &Cluster,
-        suffix: &str,
-        mut each: impl FnMut(T),
-    ) -> Result<Follower<T>, Fault> {
-        // Following begins first, so that nothing falls between the two.
-        let follower = Follower::of_tail(cluster, &cluster.table(suffix)?)?;
-        cluster.read_table(suffix, &mut each).map(|()| follower)
-    }
-
     pub fn of_tail(cluster: &Cluster, topic: &Topic) -> Result<Follower<T>, Fault> {
         let service = &cluster.service;
         service.keep_trying(|| {
@@ -57,27 +46,5 @@ impl<T: avro::Record> Follower<T> {
         }
         self.held = None;
         Ok(())
-    }
-}
-
-impl Cluster {
-    pub fn register(&self) -> Result<Register, Fault> {
-        let mut register = Register::default();
-        self.read_table(super::ASSETS, |it| register.apply(it)).map(|()| register)
-    }
-
-    /// Gives `each` every readable record of a table.
-    fn read_table<T: avro::Record>(
-        &self,
-        suffix: &str,
-        mut each: impl FnMut(T),
-    ) -> Result<(), Fault> {
-        let (topic, mut records) = (self.table(suffix)?, AvroReader::new(&self.service)?);
-        let partitions = Vec::from_iter(0..topic.partitions);
-        self.service.keep_trying(|| {
-            self.scan(&topic, &partitions, |record| {
-                records.read(record.value()).map(|read| read.into_iter().for_each(&mut each))
-            })
-        })
     }
 }

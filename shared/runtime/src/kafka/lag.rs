@@ -10,7 +10,7 @@ use super::client::{Complaints, TIMEOUT, consumer_settings};
 use super::{Cluster, Topic};
 
 /// A consumer with the group's id, whether or not it has joined.
-pub(crate) trait Observer: Send + Sync {
+pub trait Observer: Send + Sync {
     /// For each partition, the next offset that the group will read, if it has committed one.
     fn next_offsets(&self, topic: &Topic) -> Result<Vec<Option<i64>>, Fault>;
 }
@@ -26,12 +26,8 @@ impl<C: ConsumerContext> Observer for BaseConsumer<C> {
 }
 
 impl Cluster {
-    /// For each partition, the next offset that a service will read, if it has committed one.
-    pub fn committed(&self, service: &str, topic: &Topic) -> Result<Vec<Option<i64>>, Fault> {
-        self.outsider(service)?.next_offsets(topic)
-    }
-
-    fn outsider(&self, service: &str) -> Result<Arc<dyn Observer>, Fault> {
+    /// Sees how far a service has come, without joining its group.
+    pub fn observer(&self, service: &str) -> Result<Arc<dyn Observer>, Fault> {
         let consumer: BaseConsumer<_> = consumer_settings(&self.service, &[])
             .set("group.id", self.service.config.kafka.name(service))
             .create_with_context(Complaints::default())
@@ -43,8 +39,9 @@ impl Cluster {
     pub(super) fn measure_lag(&self) -> Result<(), Fault> {
         let Some(inputs) = self.inputs.get() else { return Ok(()) };
         // Held throughout, so that a member that is leaving is not kept open from here.
-        let member = self.member.lock();
-        let observer = member.clone().map_or_else(|| self.outsider(&self.service.name), Ok)?;
+        let mut kept = self.own_observer.lock();
+        let observer = kept.take().map_or_else(|| self.observer(&self.service.name), Ok)?;
+        let observer = kept.insert(observer);
         for topic in inputs.iter().take_while(|_| !self.service.is_stopping()) {
             let unread = self.whole(topic)?.after(&observer.next_offsets(topic)?);
             let labels = [("stage", &*self.service.name), ("topic", &*topic.name)];
