@@ -17,7 +17,7 @@ pub(crate) struct Order {
 pub(crate) struct Schedule {
     steps: Vec<UserRows>,
     /// The steps that run each statement, in order.
-    by_statement: HashMap<Arc<Statement>, Vec<usize>>,
+    by_statement: HashMap<Arc<str>, Vec<usize>>,
     last_of_key: HashMap<String, usize>,
     last_strict: usize,
 }
@@ -32,7 +32,7 @@ impl Schedule {
         let after_key =
             key.as_ref().and_then(|key| self.last_of_key.get(key)).map_or(0, |last| last + 1);
         let earliest = after_key.max(if is_strict { self.last_strict } else { 0 });
-        let steps = self.by_statement.entry(statement.clone()).or_default();
+        let steps = self.by_statement.entry(statement.sql.clone()).or_default();
         let step = steps
             .get(steps.partition_point(|step| *step < earliest))
             .copied()

@@ -117,33 +117,36 @@ impl Database {
         });
         let may_be_new = !self.expects_repeats.load(Relaxed)
             && changes.iter().all(|it| it.operation == Operation::Merge);
-        if may_be_new
-            && let Ok(new) =
-                self.attempt::<Packed>(self.write_observations(&changes, Keys::AssumedNew)).await?
-        {
-            written += new;
-        } else {
-            written += self
-                .isolating(&changes, |some| self.write_observations(some, Keys::LookedUp))
-                .await?;
-        }
+        let shortcut = may_be_new.then(|| self.write_observations(&changes, Keys::AssumedNew));
+        let write = |some| self.write_observations(some, Keys::LookedUp);
+        written += self.trying_first(shortcut, &changes, write).await?;
         Ok(written)
     }
 
     async fn write_to_user_table(&self, user_rows: &UserRows) -> Result<Written, Error> {
-        let Statement { sql, for_new_keys } = &*user_rows.statement;
+        let Statement { sql, for_new_keys, expects_repeats } = &*user_rows.statement;
         let rows = Vec::from_iter(&user_rows.rows);
-        if let Some(sql) = for_new_keys
-            && !self.expects_repeats.load(Relaxed)
-            && let Ok(new) = self.attempt::<UserRow>(self.write_user_rows(sql, &rows)).await?
-        {
-            return Ok(new);
-        }
-        let written = self.isolating(&rows, |some| self.write_user_rows(sql, some)).await?;
-        if for_new_keys.is_some() {
-            self.expects_repeats.store(written.rows < rows.len(), Relaxed);
-        }
+        let shortcut = for_new_keys.as_ref().filter(|_| !expects_repeats.load(Relaxed));
+        let shortcut = shortcut.map(|sql| self.write_user_rows(sql, &rows));
+        let written =
+            self.trying_first(shortcut, &rows, |some| self.write_user_rows(sql, some)).await?;
+        expects_repeats.store(written.rows < rows.len(), Relaxed);
         Ok(written)
+    }
+
+    /// The shortcut writes all the items at once, and is undone if the database refuses any.
+    async fn trying_first<'a, T: Refusable, F: Future<Output = Result<Written, Error>>>(
+        &self,
+        shortcut: Option<F>,
+        items: &'a [&'a T],
+        write: impl Fn(&'a [&'a T]) -> F,
+    ) -> Result<Written, Error> {
+        if let Some(shortcut) = shortcut
+            && let Ok(written) = self.attempt::<T>(shortcut).await?
+        {
+            return Ok(written);
+        }
+        self.isolating(items, write).await
     }
 
     /// Halves what the database refuses until the bad items stand alone, and sets those aside.

@@ -87,7 +87,8 @@ impl Slot<'_> {
         Ok(())
     }
 
-    /// Short, and the same for every process that could read this slot, but for no other.
+    /// Short, and the same for every process that could read this slot. Only a physical copy of
+    /// the server gives another slot the same.
     pub async fn identity(&self) -> Result<String, Fault> {
         let sql =
             "SELECT left(encode(sha256(convert_to(system_identifier || $1, 'UTF8')), 'hex'), 15)

@@ -1,6 +1,7 @@
 //! The user's own tables. Names come quoted from the catalogue, and values cross as one parameter.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use culvert_model::{Fault, OrWait, Rejected, RowOperation};
 use serde::Deserialize;
@@ -39,11 +40,12 @@ pub struct UserColumn {
     pub is_in_identity: bool,
 }
 
-#[derive(PartialEq, Eq, Hash)]
 pub struct Statement {
-    pub(crate) sql: String,
+    pub sql: Arc<str>,
     /// Does the same in two thirds of the time, and fails if a key is there already.
     pub(crate) for_new_keys: Option<String>,
+    /// Its last rows met stored keys, so the next probably will.
+    pub(crate) expects_repeats: AtomicBool,
 }
 
 pub struct UserRows {
@@ -127,7 +129,7 @@ impl UserTable {
             _ if key.is_empty() => insert,
             _ => format!("{insert} ON CONFLICT ({}) DO NOTHING", names(key)),
         };
-        Statement { sql, for_new_keys }
+        Statement { sql: sql.into(), for_new_keys, expects_repeats: false.into() }
     }
 }
 

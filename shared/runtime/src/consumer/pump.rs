@@ -195,7 +195,9 @@ impl<'a, S: Stage> Pump<'a, S> {
                 continue;
             };
             let partition = Partition { input: record.input, number: record.partition() };
-            let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
+            // A rebalance that begins while records are being taken has them fetched again.
+            let is_new = |cursor: &&mut Cursor<_>| record.offset() >= cursor.next;
+            let Some(cursor) = self.cursors.get_mut(&partition).filter(is_new) else { continue };
             self.stage.apply(&record, &mut cursor.state)?;
             self.journeys.note_record(&record, &self.inputs[record.input].name);
             cursor.next = record.offset() + 1;

@@ -1,5 +1,5 @@
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 use culvert_model::avro::MAX_RECORD_BYTES;
@@ -10,7 +10,6 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext, PurgeConfig};
 use rdkafka::{ClientConfig, ClientContext};
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::client::{Complaints, TIMEOUT, settings};
@@ -29,7 +28,7 @@ pub type Confirmation = Pin<Box<dyn Future<Output = Result<(), Fault>> + Send>>;
 /// make another.
 pub struct Producer {
     pub(crate) client: Arc<BaseProducer<Failures>>,
-    runtime: Handle,
+    waiter: Option<Waiter>,
     /// When the batch got its first record, which spares librdkafka a look at the clock for each.
     opened_at_ms: Option<i64>,
 }
@@ -40,7 +39,7 @@ impl Producer {
         topics: impl IntoIterator<Item = &'a Topic>,
     ) -> Result<Producer, Fault> {
         let mut settings = producer_settings(service, topics);
-        let producer = Producer::create(service, settings.set("message.timeout.ms", "0"))?;
+        let producer = Producer::create(settings.set("message.timeout.ms", "0"))?;
         // librdkafka asks for its producer id after 500 ms, or when metadata comes while a broker is
         // up. The first answer only names the brokers.
         let (client, topic) = (producer.client.client(), service.config.kafka.name(LAYOUT));
@@ -56,7 +55,7 @@ impl Producer {
         let mut settings = producer_settings(service, [topic]);
         // A killed writer's successor waits this long for its partitions.
         settings.set("transactional.id", id).set("transaction.timeout.ms", "20000");
-        Producer::create(service, &settings)?
+        Producer::create(&settings)?
             .within(2 * TIMEOUT, |client| client.init_transactions(2 * TIMEOUT))
     }
 
@@ -67,7 +66,7 @@ impl Producer {
         limit: Duration,
         call: impl FnOnce(&BaseProducer<Failures>) -> KafkaResult<()> + Send + 'static,
     ) -> Result<Producer, Fault> {
-        let (done, outcome) = std::sync::mpsc::channel();
+        let (done, outcome) = mpsc::channel();
         std::thread::spawn(move || done.send(call(&self.client).map(|()| self)).is_ok());
         outcome
             .recv_timeout(limit + Duration::from_secs(1))
@@ -75,13 +74,9 @@ impl Producer {
             .or_wait_for("Kafka")
     }
 
-    fn create(service: &Service, settings: &ClientConfig) -> Result<Producer, Fault> {
+    fn create(settings: &ClientConfig) -> Result<Producer, Fault> {
         let client = settings.create_with_context(Failures::default()).or_wait_for("Kafka")?;
-        Ok(Producer {
-            client: Arc::new(client),
-            runtime: service.runtime.clone(),
-            opened_at_ms: None,
-        })
+        Ok(Producer { client: Arc::new(client), waiter: None, opened_at_ms: None })
     }
 
     /// Adds a record to the batch.
@@ -111,11 +106,11 @@ impl Producer {
         if self.opened_at_ms.take().is_none() {
             return Box::pin(std::future::ready(self.attend()));
         }
-        let (client, (done, outcome)) = (self.client.clone(), oneshot::channel());
-        self.runtime.spawn_blocking(move || {
-            let delivered = deliver(&client, || !done.is_closed());
-            _ = done.send(delivered);
-        });
+        let (done, outcome) = oneshot::channel();
+        _ = self
+            .waiter
+            .get_or_insert_with(|| start_waiter(Arc::downgrade(&self.client)))
+            .send(done);
         Box::pin(async { outcome.await.or_wait_for("Kafka")? })
     }
 
@@ -132,6 +127,21 @@ impl Drop for Producer {
     fn drop(&mut self) {
         self.client.purge(PurgeConfig::default().queue().inflight());
     }
+}
+
+type Waiter = mpsc::Sender<oneshot::Sender<Result<(), Fault>>>;
+
+/// A thread of its own, since one from a pool could have another service's niceness.
+fn start_waiter(client: Weak<BaseProducer<Failures>>) -> Waiter {
+    let (waiter, asked): (Waiter, _) = mpsc::channel();
+    std::thread::spawn(move || {
+        while let Some((done, client)) = asked.recv().ok().zip(client.upgrade()) {
+            let delivered = deliver(&client, || !done.is_closed());
+            drop(client);
+            _ = done.send(delivered);
+        }
+    });
+    waiter
 }
 
 /// A refused record counts as held until a poll has reported it, so none can pass unseen.

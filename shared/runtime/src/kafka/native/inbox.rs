@@ -80,7 +80,8 @@ impl<C: ConsumerContext> Inbox<C> {
         self.taken.retain(|it| !it.view().is_ok_and(|it| is_void(it.topic(), it.partition())));
     }
 
-    /// The next of those taken. A partition's errors come in order with its records.
+    /// The next of those taken, or a partition's error. That its topic is gone is not among them;
+    /// the cluster's watch reports that.
     pub(crate) fn pop(&mut self) -> Option<KafkaResult<Message<'_>>> {
         self.lent = self.taken.pop_front();
         self.lent.as_ref().map(Owned::view)
