@@ -36,7 +36,7 @@ def parse() -> argparse.Namespace:
     )
     for option, default, meaning in [
         ("--messages", 400_000, "in each run at full speed"),
-        ("--rounds", 3, "after the one that warms Kafka"),
+        ("--rounds", 5, "after the one that warms Kafka"),
         ("--steady-seconds", 12, "of each run at 1,000 a second"),
         ("--idle-seconds", 20, "of the one run with no traffic"),
     ]:

@@ -39,7 +39,7 @@ pub trait Stage {
     const BATCH_RECORDS: usize = 10_000;
 
     /// A gap of this length means that a burst is over. It is longer than ingress rests.
-    const LULL: Duration = Duration::from_millis(50);
+    const LULL: Duration = Duration::from_millis(35);
 
     /// Adds a record's outputs to the batch. The same records must give the same outputs.
     fn apply(&mut self, record: &Record<'_>, state: &mut Keyed<Self::State>) -> Result<(), Fault>;

@@ -12,7 +12,7 @@ use crate::telemetry::{Health, Journeys};
 use crate::{Service, pace};
 
 /// With the time that a confirmation takes, still inside that after which the disk takes over.
-const LONGEST_REST: Duration = Duration::from_millis(40);
+const LONGEST_REST: Duration = Duration::from_millis(25);
 
 const SECOND: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
