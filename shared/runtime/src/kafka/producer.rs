@@ -84,7 +84,7 @@ impl Producer {
         let timestamp = *self.opened_at_ms.get_or_insert_with(|| clock::now().0 / 1_000);
         let queued = match self.client.send(record.timestamp(timestamp)) {
             Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), record)) => {
-                self.wait(TIMEOUT)?;
+                self.wait(3 * TIMEOUT)?;
                 self.opened_at_ms = Some(timestamp);
                 self.client.send(record)
             }
