@@ -1,24 +1,25 @@
 //! The forwarder: take MQTT messages, hand them on, and acknowledge what is durable, in order.
 
-use std::mem::take;
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
+use futures_util::FutureExt;
 use tokio::time::{Instant, MissedTickBehavior, interval, interval_at, timeout};
 
 use super::condition::watch_drops;
 use super::edge::{self, FromEdge};
 use super::pending::Pending;
+use super::rest::Intake;
 use super::subscription::{OldFilters, Subscription};
 use super::{Connection, Incoming, Publish, Session, Source};
 use crate::service::Backoff;
 use crate::spool::Spool;
 use crate::telemetry::Health;
-use crate::{Service, clock, pace};
+use crate::{Service, clock};
 
 /// A larger read may have been a full TCP window, with the broker's short queue filling behind it.
 const SURELY_DRAINED_BYTES: usize = 32 << 10;
-const LONGEST_REST: Duration = Duration::from_millis(3);
 
 /// A parcel is never split, and an edge's must fit a slow link.
 const PARCEL_BYTES: usize = 32 << 10;
@@ -111,7 +112,8 @@ impl Forwarder<'_> {
             (interval(Duration::from_secs(1)), service.config.alerts.tick.0);
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let ([mut heard_at, mut pinged_at], mut since_rest) = ([Instant::now(); 2], 0);
+        let [mut heard_at, mut pinged_at, mut rested_at] = [Instant::now(); 3];
+        let mut intake = Intake::default();
         self.quiet_pings = 0;
         loop {
             link.flush().await?;
@@ -119,7 +121,13 @@ impl Forwarder<'_> {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => return self.drain(link).await,
-                Some(batch) = self.pending.next_durable() => batch?.acknowledge(&mut link)?,
+                Some(batch) = self.pending.next_durable() => {
+                    batch?.acknowledge(&mut link)?;
+                    // Those that were confirmed with it share its write.
+                    while let Some(batch) = self.pending.next_durable().now_or_never().flatten() {
+                        batch?.acknowledge(&mut link)?;
+                    }
+                }
                 _ = heartbeat.tick() => {
                     service.health.clear(Health::WORK);
                     if let Some(count) = *source.dropped_by_broker.lock() {
@@ -145,11 +153,13 @@ impl Forwarder<'_> {
                     self.hand_on(vec![Arrival { tick: true, ..Arrival::default() }], Vec::new());
                 }
                 bytes = link.fill(), if has_room => {
-                    let is_drained = bytes? < SURELY_DRAINED_BYTES;
-                    since_rest += self.take_packets(&mut link)?;
-                    if is_drained {
+                    let bytes = bytes?;
+                    intake.bytes += bytes;
+                    intake.messages += self.take_packets(&mut link)?;
+                    if bytes < SURELY_DRAINED_BYTES {
+                        let elapsed = replace(&mut rested_at, Instant::now()).elapsed();
                         // An async sleep would still wake for every packet.
-                        std::thread::sleep(pace::linger(take(&mut since_rest), LONGEST_REST));
+                        std::thread::sleep(take(&mut intake).rest(elapsed));
                     }
                 }
             }

@@ -7,6 +7,7 @@ pub mod edge;
 mod forwarder;
 mod pending;
 mod publisher;
+mod rest;
 mod source;
 mod subscription;
 mod wire;
