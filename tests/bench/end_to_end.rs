@@ -92,7 +92,7 @@ pub(crate) fn subscribe(site: &Site, filter: &str) -> JoinHandle<()> {
         link.flush().await.unwrap();
         link.receive().await.map(|_| link).unwrap()
     });
-    // It rests between reads as ingress does, which is also when Mosquitto is fastest.
+    // Mosquitto is fastest when its subscriber reads seldom.
     std::thread::spawn(move || {
         runtime.block_on(async move {
             let mut count = 0;
