@@ -2,7 +2,8 @@
 
 import sys
 
-from mq_bridge import Route, init_logging
+# Only `make bench-peers` installs it, so the linter may or may not find it.
+from mq_bridge import Route, init_logging  # type: ignore[import-not-found, unused-ignore]
 
 if __name__ == "__main__":
     init_logging()
