@@ -10,10 +10,11 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer
 
 from ..drill.frost import ID
 from ..drill.process import within
+from ..offsets import end_offsets
 
 MINUTE = timedelta(minutes=1)
 START = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(days=1)
@@ -130,13 +131,7 @@ class City:
         self._group.commit(offsets=self._beginning, asynchronous=False)
 
     def _ends(self):
-        topic = f"{self.site.name}.readings"
-        numbers = self._group.list_topics(topic).topics[topic].partitions
-        ends = {
-            n: self._group.get_watermark_offsets(TopicPartition(topic, n))[1]
-            for n in numbers
-        }
-        return [TopicPartition(topic, *it) for it in ends.items()]
+        return end_offsets(self._group, f"{self.site.name}.readings")
 
     def start_sink(self, **settings):
         settings = {"SENSORTHINGS__URL": self.server.url} | settings

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from ..offsets import end_offsets
 from .site import Site, eventually
 
 Json = dict[str, Any]
@@ -30,7 +31,7 @@ def values(topic: str, count: int) -> list[bytes | None]:
         partitions = [TopicPartition(topic, it, OFFSET_BEGINNING) for it in numbers]
 
         def size() -> int:
-            return sum(consumer.get_watermark_offsets(it, 60)[1] for it in partitions)
+            return sum(it.offset for it in end_offsets(consumer, topic))
 
         eventually(lambda: size() >= count, f"{count} records in {topic}")
         total = size()

@@ -4,11 +4,12 @@ import os
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from ..drill.process import Stuck, within
+from ..offsets import end_offsets
 
 BROKERS = os.environ["STACK_KAFKA_BROKERS"]
 CLIENT: dict[str, Any] = {"bootstrap.servers": BROKERS, "log_level": 3}
@@ -34,9 +35,8 @@ def await_committed(group: str, topic: str, brokers: str = BROKERS) -> None:
     """Waits until the group has dealt with all that the topic holds now."""
     settings = CLIENT | {"bootstrap.servers": brokers, "group.id": group}
     with closing(Consumer(settings)) as asker:
-        count = len(asker.list_topics(topic, PATIENCE).topics[topic].partitions)
-        partitions = [TopicPartition(topic, number) for number in range(count)]
-        ends = [asker.get_watermark_offsets(it, PATIENCE)[1] for it in partitions]
+        partitions = end_offsets(asker, topic)
+        ends = [it.offset for it in partitions]
 
         def is_done() -> bool:
             committed = asker.committed(partitions, PATIENCE)

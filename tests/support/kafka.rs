@@ -51,7 +51,12 @@ impl Site {
         for partition in
             observer.fetch_metadata(Some(&topic), TIMEOUT).unwrap().topics()[0].partitions()
         {
-            let (_, end) = observer.fetch_watermarks(&topic, partition.id(), TIMEOUT).unwrap();
+            // Kafka lists a new partition before it serves it.
+            let mut end = 0;
+            eventually(&format!("the leaders of {topic}"), || {
+                let watermarks = observer.fetch_watermarks(&topic, partition.id(), TIMEOUT);
+                watermarks.map(|(_, high)| end = high).is_ok()
+            });
             ends.add_partition_offset(&topic, partition.id(), Offset::Offset(end)).unwrap();
         }
         ends
