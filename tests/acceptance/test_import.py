@@ -27,15 +27,15 @@ def values(topic: str, count: int) -> list[bytes | None]:
         "fetch.wait.max.ms": 20,
     }
     with closing(Consumer(settings | {"enable.auto.commit": False})) as consumer:
-        numbers = consumer.list_topics(topic, 60).topics[topic].partitions
-        partitions = [TopicPartition(topic, it, OFFSET_BEGINNING) for it in numbers]
 
         def size() -> int:
             return sum(it.offset for it in end_offsets(consumer, topic))
 
         eventually(lambda: size() >= count, f"{count} records in {topic}")
-        total = size()
-        consumer.assign(partitions)
+        ends = end_offsets(consumer, topic)
+        starts = [TopicPartition(topic, it.partition, OFFSET_BEGINNING) for it in ends]
+        consumer.assign(starts)
+        total = sum(it.offset for it in ends)
         return [it.value() for it in consumer.consume(total, 120)]
 
 
