@@ -13,7 +13,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 # Below the kernel's ephemeral range, so no outgoing connection takes a stopped server's port.
-_ports = iter(random.sample(range(29_000, 32_000), 3_000))
+# A port is not bound until its server is up, so each of pytest's four workers has its own.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = iter(random.sample(range(29_000 + _worker, 32_000, 4), 750))
 
 
 class Stuck(Exception):
