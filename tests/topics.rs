@@ -1,4 +1,5 @@
 use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::support::{Backfill, Setup, Site, eventually};
@@ -95,6 +96,19 @@ fn records_that_retention_removed_unread_are_counted_exactly() {
     );
     assert_eq!(sink.metric("culvert_records_expired_total"), 7.0);
     assert!(sink.log().contains("offsets 1 to 7"));
+}
+
+#[test]
+fn a_hanging_transaction_is_named_and_nothing_is_skipped_when_it_is_aborted() {
+    let site = Site::new();
+    let _others = site.run("mqtt-ingress normaliser postgis-sink");
+    site.report("MH-7", [r#"{"cover_open":true}"#]);
+    site.expect_readings(1);
+    let hanging = site.hang_transaction("alerts", "readings");
+    let alerts = site.start("alerts");
+    alerts.waits_for("transaction is still open");
+    hanging.abort_transaction(None).unwrap();
+    site.expect("SELECT kind, sensor_id FROM culvert.alerts", "cover_tripped|MH-7");
 }
 
 /// The steps of docs/recovery.md.

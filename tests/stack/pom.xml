@@ -7,7 +7,8 @@
   <packaging>pom</packaging>
 
   <properties>
-    <kafka.version>4.4.0</kafka.version>
+    <!-- From 4.3.0 to 4.4.0, a crash can leave a transaction hanging: KAFKA-20734. -->
+    <kafka.version>4.2.2</kafka.version>
   </properties>
 
   <dependencies>

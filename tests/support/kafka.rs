@@ -5,7 +5,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::OwnedMessage;
-use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::{Site, eventually, output_of, stack};
@@ -84,6 +84,18 @@ impl Site {
                 .block_on(producer.send(FutureRecord::to(&topic).key(key).payload(value), TIMEOUT))
                 .unwrap();
         }
+    }
+
+    /// Holds a group's offsets in a transaction that Kafka will not end by itself.
+    pub(crate) fn hang_transaction(&self, group: &str, suffix: &str) -> FutureProducer {
+        let (observer, mut config) = (self.observer(group), self.client());
+        config.set("transactional.id", &self.name).set("transaction.timeout.ms", "900000");
+        let producer: FutureProducer = config.create().unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
+        producer.begin_transaction().unwrap();
+        let (ends, member) = (self.ends(&observer, suffix), observer.group_metadata().unwrap());
+        producer.send_offsets_to_transaction(&ends, &member, TIMEOUT).unwrap();
+        producer
     }
 
     #[track_caller]

@@ -141,7 +141,13 @@ impl<'a> Group<'a> {
     /// Waits for any transaction that holds offsets of these partitions.
     pub(super) fn committed(&self, partitions: &[Partition]) -> Result<Offsets, Fault> {
         let list = self.list(&partitions.iter().map(|partition| (*partition, 0)).collect())?;
-        let list = self.consumer.committed_offsets(list, TIMEOUT).or_wait_for(GROUP)?;
+        let list = match self.consumer.committed_offsets(list, TIMEOUT) {
+            Err(KafkaError::MetadataFetch(Code::OperationTimedOut)) => Err(Fault::waiting_for(
+                "the group's offsets",
+                "its coordinator is away, or its last writer's transaction is still open",
+            )),
+            list => list.or_wait_for(GROUP),
+        }?;
         let mut committed = Offsets::new();
         for (partition, entry) in self.partitions(&list).into_iter().zip(list.elements()) {
             entry.error().or_wait_for(GROUP)?;
