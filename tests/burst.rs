@@ -1,4 +1,6 @@
-use crate::support::{Backfill, Setup, Site, output_of};
+use nix::sys::signal::Signal;
+
+use crate::support::{Backfill, Process, Setup, Site, eventually, output_of};
 
 #[test]
 fn a_burst_through_a_stock_mosquitto_is_stored_once_and_a_repeat_changes_no_row() {
@@ -18,6 +20,45 @@ fn a_burst_through_a_stock_mosquitto_is_stored_once_and_a_repeat_changes_no_row(
     );
     assert!(culvert.get("/healthz").contains("200 OK"));
     culvert.terminate();
+}
+
+/// Floods a Mosquitto with its own small queue while ingress is frozen.
+fn overflow(site: &Site, messages: usize) -> Process {
+    let (culvert, padding) = (site.run("all"), " ".repeat(2_000));
+    culvert.signal(Signal::SIGSTOP);
+    site.report("MH-1", (0..messages).map(|n| format!(r#"{{"water_mm":{n}{padding}}}"#)));
+    culvert.signal(Signal::SIGCONT);
+    culvert
+}
+
+/// They have no time of their own, so one that was taken twice would make two rows.
+#[track_caller]
+fn expect_each_once(site: &Site, messages: usize) {
+    site.expect_readings(messages);
+    site.await_drained(messages);
+    let counts = "SELECT count(*), count(DISTINCT value) FROM culvert.readings";
+    assert_eq!(site.sql(counts), format!("{messages}|{messages}"));
+}
+
+#[test]
+fn messages_skipped_behind_a_full_socket_are_fetched_when_the_ids_jump() {
+    let site = Site::with(Setup { mosquitto: Some("sys_interval 0".into()), ..Setup::DEFAULT });
+    let culvert = overflow(&site, 8_000);
+    let mut messages = 8_000;
+    eventually("a new connection", || {
+        site.report("MH-1", [format!(r#"{{"water_mm":{messages}}}"#)]);
+        messages += 1;
+        culvert.log().contains("may have skipped messages")
+    });
+    expect_each_once(&site, messages);
+}
+
+#[test]
+fn messages_skipped_at_the_end_of_a_flood_are_fetched_when_the_broker_counts_them() {
+    let site = Site::with(Setup { mosquitto: Some("sys_interval 1".into()), ..Setup::DEFAULT });
+    let culvert = overflow(&site, 8_000);
+    expect_each_once(&site, 8_000);
+    assert!(culvert.metric("culvert_broker_dropped_messages") > 0.0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The forwarder: take MQTT messages, hand them on, and acknowledge what is durable, in order.
 
 use std::mem::{replace, take};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
@@ -11,6 +12,7 @@ use super::condition::watch_drops;
 use super::edge::{self, FromEdge};
 use super::pending::Pending;
 use super::rest::Intake;
+use super::skips::Skips;
 use super::subscription::{OldFilters, Subscription};
 use super::{Connection, Incoming, Publish, Session, Source};
 use crate::service::Backoff;
@@ -43,10 +45,7 @@ pub fn forward(
         threads.spawn(|| span.in_scope(|| service.supervise(carry)));
         threads.spawn(|| span.in_scope(|| spool.keep_saving(service)));
         service.supervise(|| {
-            let subscription = Subscription::new(service, source);
-            let (pending, backoff, quiet_pings) = Default::default();
-            let forwarder =
-                Forwarder { service, source, spool, subscription, pending, backoff, quiet_pings };
+            let forwarder = Forwarder::new(service, source, spool);
             // A runtime of its own, so that nothing wakes while it rests between reads.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.or_wait_for("the operating system")?.block_on(forwarder.run())
@@ -63,11 +62,18 @@ struct Forwarder<'a> {
     spool: &'a Spool,
     subscription: Subscription<'a>,
     pending: Pending,
+    skips: Skips,
     backoff: Backoff,
     quiet_pings: u8,
 }
 
-impl Forwarder<'_> {
+impl<'a> Forwarder<'a> {
+    fn new(service: &'a Service, source: &'a Source<'a>, spool: &'a Spool) -> Self {
+        let subscription = Subscription::new(service, source);
+        let (pending, skips, backoff, quiet_pings) = Default::default();
+        Forwarder { service, source, spool, subscription, pending, skips, backoff, quiet_pings }
+    }
+
     async fn run(mut self) -> Result<(), Fault> {
         // It is better to know the session's old filters first, but an outage must not keep it away.
         let started_at = Instant::now();
@@ -78,7 +84,11 @@ impl Forwarder<'_> {
             self.service.health.clear(Health::WORK);
             let outcome = self.run_connection().await;
             self.service.metrics.mqtt_connected.set_for_broker(self.source.name, 0);
-            let Err(fault) = outcome else { break };
+            let fault = match outcome {
+                Ok(Continue(())) => continue,
+                Ok(Break(())) => break,
+                Err(fault) => fault,
+            };
             self.service.health.report(self.source.name, &fault);
             self.pending.disown();
             self.service.rest(self.backoff.next_delay()).await;
@@ -96,13 +106,15 @@ impl Forwarder<'_> {
         Ok(())
     }
 
-    async fn run_connection(&mut self) -> Result<(), Fault> {
+    /// Says whether another should follow at once.
+    async fn run_connection(&mut self) -> Result<ControlFlow<()>, Fault> {
         let Forwarder { service, source, .. } = *self;
         let (stop, is_leaving) = (&service.shutdown.requested, source.is_leaving);
         let opening = Connection::open(source.broker, &source.client_id, Session::Persistent);
         let Some(mut link) = stop.run_until_cancelled(opening).await.transpose()? else {
-            return Ok(());
+            return Ok(Break(()));
         };
+        self.skips = Skips::new(*source.dropped_by_broker.lock());
         service.metrics.mqtt_connections.add(1);
         service.metrics.mqtt_connected.set_for_broker(source.name, 1);
         self.subscription.begin(&mut link)?;
@@ -111,16 +123,25 @@ impl Forwarder<'_> {
         let (mut heartbeat, period) =
             (interval(Duration::from_secs(1)), service.config.alerts.tick.0);
         let mut ticks = interval_at(Instant::now() + period, period);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let [mut heard_at, mut pinged_at, mut rested_at] = [Instant::now(); 3];
         let mut intake = Intake::default();
         self.quiet_pings = 0;
         loop {
             link.flush().await?;
-            let has_room = self.pending.has_room();
+            let is_ending = self.skips.need_a_new_connection();
+            if is_ending && self.pending.is_empty() {
+                tracing::warn!(
+                    "{} may have skipped messages; connecting again for them",
+                    link.address
+                );
+                return link.close().await.map(Continue);
+            }
+            let has_room = self.pending.has_room() && !is_ending;
             tokio::select! {
                 biased;
-                () = stop.cancelled() => return self.drain(link).await,
+                () = stop.cancelled() => return self.drain(link).await.map(Break),
                 Some(batch) = self.pending.next_durable() => {
                     batch?.acknowledge(&mut link)?;
                     // Those that were confirmed with it share its write.
@@ -130,14 +151,18 @@ impl Forwarder<'_> {
                 }
                 _ = heartbeat.tick() => {
                     service.health.clear(Health::WORK);
-                    if let Some(count) = *source.dropped_by_broker.lock() {
+                    let dropped = *source.dropped_by_broker.lock();
+                    if let Some(count) = dropped {
                         service.metrics.broker_dropped.set_for_broker(source.name, count as i64);
+                    }
+                    if has_room {
+                        self.skips.end_second(dropped);
                     }
                     self.subscription.reconcile(&mut link)?;
                     let has_heard = link.has_heard();
                     if is_leaving && self.has_handed_over(has_heard) {
                         tracing::info!("{} has nothing more for this replica", link.address);
-                        return self.drain(link).await;
+                        return self.drain(link).await.map(Break);
                     }
                     if has_heard || !has_room {
                         heard_at = Instant::now();
@@ -186,6 +211,7 @@ impl Forwarder<'_> {
                 end => break end,
             };
             ids.push(publish.id);
+            self.skips.note(&publish);
             match takes_edges.then(|| edge::unpack(&publish)).flatten() {
                 Some(FromEdge::Parcel { parcel, receipt }) => {
                     count += parcel.messages();

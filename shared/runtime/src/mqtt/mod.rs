@@ -8,6 +8,7 @@ mod forwarder;
 mod pending;
 mod publisher;
 mod rest;
+mod skips;
 mod source;
 mod subscription;
 mod wire;

@@ -39,6 +39,10 @@ impl Batch {
 }
 
 impl Pending {
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
     pub(super) fn has_room(&self) -> bool {
         self.bytes < MOST_BYTES && self.arrivals < MOST_ARRIVALS
     }
