@@ -1,4 +1,6 @@
-"""Where a Kafka topic ends."""
+"""Where a Kafka topic ends, and whether a group has come that far."""
+
+from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
@@ -25,3 +27,18 @@ def end_offsets(consumer: Consumer, topic: str) -> list[TopicPartition]:
     if not within(PATIENCE, all_answer):
         raise Stuck(f"{topic} gave no offsets: {refusals[-1]}")
     return ends
+
+
+def await_committed(brokers: str, group: str, topic: str) -> None:
+    """Waits until the group has dealt with all that the topic holds now."""
+    asker = Consumer({"bootstrap.servers": brokers, "group.id": group, "log_level": 3})
+    with closing(asker):
+        partitions = end_offsets(asker, topic)
+        ends = [it.offset for it in partitions]
+
+        def is_done() -> bool:
+            committed = asker.committed(partitions, PATIENCE)
+            return all(max(it.offset, 0) >= ends[it.partition] for it in committed)
+
+        if not within(PATIENCE, is_done):
+            raise Stuck(f"{group} did not finish {topic}")

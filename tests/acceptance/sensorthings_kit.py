@@ -14,7 +14,7 @@ from confluent_kafka import Consumer
 
 from ..drill.frost import ID
 from ..drill.process import within
-from ..offsets import end_offsets
+from ..offsets import await_committed, end_offsets
 
 MINUTE = timedelta(minutes=1)
 START = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(days=1)
@@ -156,6 +156,13 @@ class City:
         self.start_sink()
         self.settle()
         return self.sink.metric("culvert_records_written_total")
+
+    def decode_again(self, sensor, **settings):
+        """Returns what changed. It covers only what the normaliser has committed."""
+        brokers, prefix = os.environ["STACK_KAFKA_BROKERS"], self.site.name
+        await_committed(brokers, f"{prefix}.normaliser", f"{prefix}.raw")
+        command = ["replay", "--decode", "--json", "--sensor", self.tag + sensor]
+        return json.loads(self.site.culvert(*command, **settings).stdout)["changed"]
 
     def register(self, *rows):
         lines = ["asset_id,lon,lat,name,district", *(self.tag + it for it in rows)]

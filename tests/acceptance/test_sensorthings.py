@@ -3,7 +3,6 @@
 Every id and metric begins with a tag of the test's own, and only those are deleted.
 """
 
-import json
 import os
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -188,7 +187,7 @@ def test_decoding_again_corrects_adds_and_removes_observations(city):
     (site.directory / "mended.toml").write_text(f"""{ROUTE}[routes.mapping.metrics]
         {tag}water_mm = {{ from = "{tag}level", unit = "cm", max = 5000 }}
         {tag}cell_v = {{ unit = "mv" }}""")
-    site.culvert("replay", "--decode", "--sensor", f"{tag}A", CONFIG="mended.toml")
+    assert city.decode_again("A", CONFIG="mended.toml")["rows_written"] == 2
     mended = [*kept, ("A", "water_mm", 0, 240), ("A", "cell_v", 0, 3.6)]
     city.expect(*mended)
     city.settle()
@@ -226,10 +225,7 @@ def test_rows_that_fail_inside_a_201_become_rejects(fake_city, fake):
     held = [("A", "good", 0, 1), ("A", "bad", 1, 14)]
     city.expect(*held)
     assert "told to refuse" in city.site.culvert("rejects", "list").stdout
-    decoded = city.site.culvert(
-        "replay", "--decode", "--json", "--sensor", f"{city.tag}A"
-    )
-    assert not any(json.loads(decoded.stdout)["changed"].values())
+    assert not any(city.decode_again("A").values())
     fake.refuses = lambda _: False
     assert city.replay() == 1
     city.expect(*held, ("A", "bad", 0, 13))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..acceptance.site import Service, Site
 from ..drill.process import Process
+from ..offsets import await_committed
 from . import kafka, usage
 from .work import FILTER, METRICS
 
@@ -84,8 +85,8 @@ class Culvert(Side):
         # Ingress also acknowledges what is only in its spool.
         service = self.service
         service.await_ready(lambda: not service.metric("culvert_spool_messages"))
-        kafka.await_committed(f"{prefix}.normaliser", f"{prefix}.raw", brokers)
-        kafka.await_committed(f"{prefix}.alerts", f"{prefix}.readings", brokers)
+        await_committed(brokers, f"{prefix}.normaliser", f"{prefix}.raw")
+        await_committed(brokers, f"{prefix}.alerts", f"{prefix}.readings")
 
 
 class MqBridge(Side):

@@ -8,6 +8,7 @@ from random import Random
 
 from ..acceptance.console_kit import Console
 from ..acceptance.site import Site
+from ..offsets import await_committed
 from ..peers import kafka
 from ..peers.brokers import Mosquitto
 from . import traffic
@@ -55,7 +56,9 @@ class City:
             ("postgis-sink", "readings"),
             ("postgis-sink", "alerts"),
         ]:
-            kafka.await_committed(f"{site.name}.{stage}", f"{site.name}.{topic}")
+            await_committed(
+                kafka.BROKERS, f"{site.name}.{stage}", f"{site.name}.{topic}"
+            )
         site.expect("SELECT count(*) FROM culvert.observations", (fleet.readings,))
         site.expect("SELECT count(*) FROM culvert.rejects", (fleet.rejects,))
         # The sink would wait a minute.
