@@ -14,6 +14,8 @@ use crate::{Service, pace};
 
 const BATCH_BYTES: usize = 4 << 20;
 
+/// Without it, a trickle fills the cores with tiny writes, and arrives later for that.
+const SHORTEST_LINGER: Duration = Duration::from_millis(6);
 const LONGEST_LINGER: Duration = Duration::from_millis(200);
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -180,7 +182,7 @@ impl<'a, S: Stage> Pump<'a, S> {
 
     /// Returns how many records it read: none only after a quiet second or an interruption.
     fn read_batch(&mut self, last_records: usize) -> Result<usize, Fault> {
-        let linger = pace::linger(last_records, LONGEST_LINGER);
+        let linger = pace::linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
         while records < S::BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {
