@@ -1,6 +1,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use culvert_model::{Fault, OrWait};
@@ -15,6 +15,7 @@ use crate::config::{Broker, MqttVersion};
 
 const CLOSED: &str = "it closed the connection";
 const TIMEOUT: Duration = Duration::from_secs(10);
+const PING_AGAIN_AFTER: Duration = Duration::from_millis(50);
 const READ_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -188,6 +189,24 @@ impl Connection {
             self.stream.flush().await
         });
         written.await.or_wait_for(&self.address)?.or_wait_for(&self.address)
+    }
+
+    /// Waits until the broker has read all that was sent, and ignores what comes meanwhile.
+    pub(super) async fn settle(&mut self) -> Result<(), Fault> {
+        let started_at = Instant::now();
+        while started_at.elapsed() < TIMEOUT {
+            self.queue(Outgoing::Ping)?;
+            self.flush().await?;
+            let answer = async {
+                while !matches!(self.receive().await?, Incoming::Other) {}
+                Ok(())
+            };
+            // The answer may be skipped like any other packet.
+            if let Ok(answered) = timeout(PING_AGAIN_AFTER, answer).await {
+                return answered;
+            }
+        }
+        Err(self.fault("it stopped answering"))
     }
 
     pub async fn close(mut self) -> Result<(), Fault> {

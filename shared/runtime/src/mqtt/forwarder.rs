@@ -1,7 +1,6 @@
 //! The forwarder: take MQTT messages, hand them on, and acknowledge what is durable, in order.
 
 use std::mem::{replace, take};
-use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use culvert_model::{Arrival, Fault, OrWait, Parcel, Time};
@@ -80,18 +79,20 @@ impl<'a> Forwarder<'a> {
         while self.source.earlier_filters.get().is_none() && started_at.elapsed() < PATIENCE / 2 {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+        let mut spent = None;
         while !self.service.is_stopping() {
             self.service.health.clear(Health::WORK);
-            let outcome = self.run_connection().await;
+            let outcome = self.run_connection(spent.take()).await;
             self.service.metrics.mqtt_connected.set_for_broker(self.source.name, 0);
-            let fault = match outcome {
-                Ok(Continue(())) => continue,
-                Ok(Break(())) => break,
-                Err(fault) => fault,
-            };
-            self.service.health.report(self.source.name, &fault);
-            self.pending.disown();
-            self.service.rest(self.backoff.next_delay()).await;
+            match outcome {
+                Ok(None) => break,
+                Ok(link) => spent = link,
+                Err(fault) => {
+                    self.service.health.report(self.source.name, &fault);
+                    self.pending.disown();
+                    self.service.rest(self.backoff.next_delay()).await;
+                }
+            }
         }
         // The broker will not send QoS 0 again.
         while let Ok(Some(durable)) = timeout(PATIENCE, self.pending.next_durable()).await {
@@ -106,14 +107,19 @@ impl<'a> Forwarder<'a> {
         Ok(())
     }
 
-    /// Says whether another should follow at once.
-    async fn run_connection(&mut self) -> Result<ControlFlow<()>, Fault> {
+    /// Gives its link back if another should follow. That one takes the session over from the
+    /// `spent` one, since the broker would hold far less for a client that was away.
+    async fn run_connection(
+        &mut self,
+        spent: Option<Connection>,
+    ) -> Result<Option<Connection>, Fault> {
         let Forwarder { service, source, .. } = *self;
         let (stop, is_leaving) = (&service.shutdown.requested, source.is_leaving);
         let opening = Connection::open(source.broker, &source.client_id, Session::Persistent);
         let Some(mut link) = stop.run_until_cancelled(opening).await.transpose()? else {
-            return Ok(Break(()));
+            return Ok(None);
         };
+        drop(spent);
         self.skips = Skips::new(*source.dropped_by_broker.lock());
         service.metrics.mqtt_connections.add(1);
         service.metrics.mqtt_connected.set_for_broker(source.name, 1);
@@ -136,12 +142,12 @@ impl<'a> Forwarder<'a> {
                     "{} may have skipped messages; connecting again for them",
                     link.address
                 );
-                return link.close().await.map(Continue);
+                return link.settle().await.map(|()| Some(link));
             }
             let has_room = self.pending.has_room() && !is_ending;
             tokio::select! {
                 biased;
-                () = stop.cancelled() => return self.drain(link).await.map(Break),
+                () = stop.cancelled() => return self.drain(link).await.map(|()| None),
                 Some(batch) = self.pending.next_durable() => {
                     batch?.acknowledge(&mut link)?;
                     // Those that were confirmed with it share its write.
@@ -162,7 +168,7 @@ impl<'a> Forwarder<'a> {
                     let has_heard = link.has_heard();
                     if is_leaving && self.has_handed_over(has_heard) {
                         tracing::info!("{} has nothing more for this replica", link.address);
-                        return self.drain(link).await.map(Break);
+                        return self.drain(link).await.map(|()| None);
                     }
                     if has_heard || !has_room {
                         heard_at = Instant::now();

@@ -12,7 +12,7 @@ const QUEUED_PACKETS: usize = 1_000;
 /// Once a skipped id is used again, acknowledging it deletes the skipped message.
 const MOST_IDS_OWED: usize = 32_000;
 
-/// In a second. Meanwhile the broker's queue outlasts a new handshake.
+/// In a second. In a flood, what is resent would be skipped again.
 const CALM_MESSAGES: usize = 2_000;
 
 /// Follows the packet ids of one connection.
@@ -26,7 +26,7 @@ pub(super) struct Skips {
     in_this_second: usize,
     was_flooded: bool,
     was_resending: bool,
-    /// The broker's own count, when this connection began.
+    /// The broker's own count, when this connection began. A restart sets it back.
     dropped_before: u64,
     is_due: bool,
 }
@@ -36,7 +36,7 @@ impl Skips {
         Skips { dropped_before: dropped_by_broker.unwrap_or(0), ..Skips::default() }
     }
 
-    pub(super) fn note(&mut self, &Publish { id, duplicate, .. }: &Publish) {
+    pub(super) fn note(&mut self, &Publish { id, duplicate, retained, .. }: &Publish) {
         self.in_this_second += 1;
         if id == 0 {
             return;
@@ -46,7 +46,9 @@ impl Skips {
         if self.ids_owed > 0 || (step != 1 && self.in_a_row >= QUEUED_PACKETS) {
             self.ids_owed += step;
         }
-        self.in_a_row = if step == 1 || duplicate { self.in_a_row + 1 } else { 1 };
+        // Under MQTT 3.1.1 every new connection brings the retained messages, and skips them anew.
+        let is_in_row = (step == 1 || duplicate) && !retained;
+        self.in_a_row = if is_in_row { self.in_a_row + 1 } else { 1 };
         (self.last_id, self.was_resending) = (id, duplicate);
     }
 
@@ -55,7 +57,8 @@ impl Skips {
         self.was_flooded |= messages >= QUEUED_PACKETS / 2;
         let is_flood_over = messages == 0 && self.was_flooded && self.in_a_row >= QUEUED_PACKETS;
         // When the end of a flood is skipped, no id follows to show it.
-        let has_dropped = dropped_by_broker.is_some_and(|count| count > self.dropped_before);
+        let has_dropped =
+            dropped_by_broker.is_some_and(|count| count > 0 && count != self.dropped_before);
         self.is_due = (self.ids_owed > 0 && messages < CALM_MESSAGES)
             || (is_flood_over && (has_dropped || self.was_resending));
     }
@@ -102,9 +105,21 @@ mod tests {
     }
 
     #[test]
+    fn skipped_retained_messages_ask_for_nothing() {
+        let mut skips = Skips::new(None);
+        for id in (1..1_500).chain([3_000]) {
+            skips.note(&Publish { id, retained: id < 1_500, ..Publish::default() });
+        }
+        skips.end_second(Some(1_500));
+        skips.end_second(Some(1_500));
+        assert!(!skips.need_a_new_connection());
+    }
+
+    #[test]
     fn silence_after_a_flood_asks_only_if_the_broker_has_dropped_some() {
         let flood = [(0..5_000, false)];
         assert!(asks(&[&flood, &[]], Some(8)));
+        assert!(asks(&[&flood, &[]], Some(2)));
         assert!(!asks(&[&flood, &[]], None));
         assert!(!asks(&[&flood, &[(5_000..5_001, false)]], Some(8)));
     }
