@@ -44,7 +44,9 @@ fn expect_each_once(site: &Site, messages: usize) {
 fn messages_skipped_behind_a_full_socket_are_fetched_when_the_ids_jump() {
     let site = Site::with(Setup { mosquitto: Some("sys_interval 0".into()), ..Setup::DEFAULT });
     let culvert = overflow(&site, 8_000);
-    let mut messages = 8_000;
+    // Enough that it cannot wait for the flood to pass.
+    let mut messages = 48_000;
+    site.report("MH-1", (8_000..messages).map(|n| format!(r#"{{"water_mm":{n}}}"#)));
     eventually("a new connection", || {
         site.report("MH-1", [format!(r#"{{"water_mm":{messages}}}"#)]);
         messages += 1;
