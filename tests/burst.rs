@@ -47,11 +47,15 @@ fn messages_skipped_behind_a_full_socket_are_fetched_when_the_ids_jump() {
     // Enough that it cannot wait for the flood to pass.
     let mut messages = 48_000;
     site.report("MH-1", (8_000..messages).map(|n| format!(r#"{{"water_mm":{n}}}"#)));
-    eventually("a new connection", || {
+    // With no count of drops, only a later message shows that the last ones were skipped.
+    eventually("all to be fetched", || {
+        let received = culvert.metric(r#"culvert_records_received_total{service="mqtt-ingress""#);
+        let is_whole = received as usize >= messages;
         site.report("MH-1", [format!(r#"{{"water_mm":{messages}}}"#)]);
         messages += 1;
-        culvert.log().contains("may have skipped messages")
+        is_whole
     });
+    assert!(culvert.log().contains("may have skipped messages"));
     expect_each_once(&site, messages);
 }
 
