@@ -35,6 +35,8 @@ pub struct Connection {
     has_heard: Arc<AtomicBool>,
     inbox: BytesMut,
     outbox: BytesMut,
+    pings: u64,
+    pongs: u64,
 }
 
 impl Connection {
@@ -77,8 +79,18 @@ impl Connection {
         let stream = timeout(TIMEOUT, address.connect(broker, has_heard.clone()))
             .await
             .or_wait_for(&address)??;
-        let (accepted, inbox, outbox) = Default::default();
-        Ok(Connection { address, accepted, stream, version, has_heard, inbox, outbox })
+        let (accepted, inbox, outbox, pings, pongs) = Default::default();
+        Ok(Connection {
+            address,
+            accepted,
+            stream,
+            version,
+            has_heard,
+            inbox,
+            outbox,
+            pings,
+            pongs,
+        })
     }
 
     async fn greet(
@@ -135,6 +147,10 @@ impl Connection {
         Duration::from_secs(seconds.unwrap_or(KEEP_ALIVE_SECONDS).into()) / 3
     }
 
+    pub(super) fn longest_silence(&self) -> Duration {
+        3 * self.ping_interval()
+    }
+
     /// Reads what the socket has, and returns how many bytes that was. Safe to cancel.
     pub async fn fill(&mut self) -> Result<usize, Fault> {
         if self.inbox.is_empty() && self.inbox.try_reclaim(8 * READ_BYTES) {
@@ -163,7 +179,9 @@ impl Connection {
 
     /// The next packet among those already read.
     pub fn buffered(&mut self) -> Result<Option<Incoming>, Fault> {
-        wire::read(self.version, &mut self.inbox).map_err(|cause| self.fault(cause))
+        let packet = wire::read(self.version, &mut self.inbox);
+        self.pongs += u64::from(matches!(packet, Ok(Some(Incoming::Pong))));
+        packet.map_err(|cause| self.fault(cause))
     }
 
     pub async fn receive(&mut self) -> Result<Incoming, Fault> {
@@ -176,6 +194,7 @@ impl Connection {
     }
 
     pub fn queue(&mut self, packet: Outgoing<'_>) -> Result<(), Fault> {
+        self.pings += u64::from(matches!(packet, Outgoing::Ping));
         wire::write(self.version, packet, &mut self.outbox).map_err(|cause| self.fault(cause))
     }
 
@@ -193,12 +212,15 @@ impl Connection {
 
     /// Waits until the broker has read all that was sent, and ignores what comes meanwhile.
     pub(super) async fn settle(&mut self) -> Result<(), Fault> {
-        let started_at = Instant::now();
-        while started_at.elapsed() < TIMEOUT {
+        // Answers are all alike, and those to earlier pings say nothing of what followed them.
+        let (started_at, earlier_pings) = (Instant::now(), self.pings);
+        while started_at.elapsed() < self.longest_silence() {
             self.queue(Outgoing::Ping)?;
             self.flush().await?;
             let answer = async {
-                while !matches!(self.receive().await?, Incoming::Other) {}
+                while self.pongs <= earlier_pings {
+                    self.receive().await?;
+                }
                 Ok(())
             };
             // The answer may be skipped like any other packet.
@@ -215,5 +237,32 @@ impl Connection {
         // Closing with bytes unread resets the connection, and the broker would lose the last acks.
         _ = timeout(TIMEOUT / 5, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_answer_to_an_earlier_ping_settles_nothing() {
+        const PONG: [u8; 2] = [0xD0, 0];
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("mqtt://{}", listener.local_addr().unwrap());
+        let broker = Broker { url, ..Broker::default() };
+        for version in [MqttVersion::V3, MqttVersion::V5] {
+            let mut link = Connection::dial(&broker, version).await.unwrap();
+            let (mut socket, _) = listener.accept().await.unwrap();
+            link.queue(Outgoing::Ping).unwrap();
+            link.queue(Outgoing::Ack(1)).unwrap();
+            socket.write_all(&PONG).await.unwrap();
+
+            let mut settling = std::pin::pin!(link.settle());
+            assert!(timeout(4 * PING_AGAIN_AFTER, &mut settling).await.is_err());
+            socket.write_all(&PONG).await.unwrap();
+            settling.await.unwrap();
+        }
     }
 }

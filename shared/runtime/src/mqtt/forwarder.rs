@@ -142,7 +142,10 @@ impl<'a> Forwarder<'a> {
                     "{} may have skipped messages; connecting again for them",
                     link.address
                 );
-                return link.settle().await.map(|()| Some(link));
+                return match stop.run_until_cancelled(link.settle()).await {
+                    Some(settled) => settled.map(|()| Some(link)),
+                    None => link.close().await.map(|()| None),
+                };
             }
             let has_room = self.pending.has_room() && !is_ending;
             tokio::select! {
@@ -172,7 +175,7 @@ impl<'a> Forwarder<'a> {
                     }
                     if has_heard || !has_room {
                         heard_at = Instant::now();
-                    } else if heard_at.elapsed() > 3 * link.ping_interval() {
+                    } else if heard_at.elapsed() > link.longest_silence() {
                         return Err(link.fault("it stopped answering"));
                     }
                     if is_leaving || pinged_at.elapsed() >= link.ping_interval() {

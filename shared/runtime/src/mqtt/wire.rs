@@ -30,6 +30,7 @@ pub enum Incoming {
     /// For each filter, the QoS that was granted or why none was.
     Subscribed(Vec<Result<u8, String>>),
     Unsubscribed,
+    Pong,
     Other,
 }
 
@@ -97,6 +98,7 @@ fn from_v3(packet: v3::Packet) -> Result<Incoming, String> {
         }
         v3::Packet::PubAck(ack) => Incoming::Ack(ack.pkid),
         v3::Packet::UnsubAck(_) => Incoming::Unsubscribed,
+        v3::Packet::PingResp => Incoming::Pong,
         v3::Packet::ConnAck(v3::ConnAck {
             code: v3::ConnectReturnCode::Success,
             session_present,
@@ -141,6 +143,7 @@ fn from_v5(packet: v5::Packet) -> Result<Incoming, String> {
             refusal => return Err(refused(refusal)),
         },
         v5::Packet::UnsubAck(_) => Incoming::Unsubscribed,
+        v5::Packet::PingResp(_) => Incoming::Pong,
         v5::Packet::SubAck(ack) => {
             Incoming::Subscribed(Vec::from_iter(ack.return_codes.iter().map(|code| match code {
                 v5::SubscribeReasonCode::Success(qos) => Ok(*qos as u8),
