@@ -59,6 +59,8 @@ impl Stage for Sink<'_> {
     type State = Stateless;
     /// Each batch also rewrites the latest state of every sensor in it.
     const BATCH_RECORDS: usize = 30_000;
+    /// So that each connection has its next transaction waiting.
+    const WRITES_IN_FLIGHT: usize = 3;
     /// The normaliser's batches come whole.
     const LULL: Duration = Duration::from_millis(15);
 

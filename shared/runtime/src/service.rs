@@ -6,10 +6,11 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use culvert_model::Fault;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::Config;
-use crate::kafka::SharedProbe;
+use crate::kafka::{Confirmation, SharedProbe};
 use crate::telemetry::{Health, Metrics, Telemetry, Tracer};
 
 /// What a service is given. Each runs on a thread of its own, where it may block.
@@ -88,6 +89,15 @@ impl Service {
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.runtime.spawn(task.in_current_span());
+    }
+
+    /// Starts a write, which stops where it is if its confirmation is dropped.
+    pub(crate) fn in_background(
+        &self,
+        write: impl Future<Output = Result<(), Fault>> + Send + 'static,
+    ) -> Confirmation {
+        let task = AbortOnDropHandle::new(self.runtime.spawn(write));
+        Box::pin(async { task.await.map_err(|panic| Fault::fatal(panic, "Report this bug"))? })
     }
 
     /// Runs `work` on a thread for each part, until all have ended.

@@ -69,9 +69,9 @@ impl Database {
             self.move_offsets(moves).await?;
             self.check_whole().await?;
             let written = self.write_rows(changes, batches).await.or_wait_for(DATABASE)?;
-            let is_owed = self.owes_notice.load(Relaxed) || written.rows > 0;
+            let is_owed = self.owes_notice.swap(false, Relaxed) || written.rows > 0;
             let is_sent = is_owed && self.notify_maps().await.or_wait_for(DATABASE)?;
-            self.owes_notice.store(is_owed && !is_sent, Relaxed);
+            self.owes_notice.fetch_or(is_owed && !is_sent, Relaxed);
             self.client.batch_execute("COMMIT").await.or_wait_for(DATABASE)?;
             Ok(written)
         };

@@ -7,6 +7,7 @@ mod checkpoint;
 mod group;
 mod projection;
 mod pump;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -37,6 +38,9 @@ pub trait Stage {
     type State: State;
 
     const BATCH_RECORDS: usize = 10_000;
+
+    /// During a backlog. A stage that allows more than one keeps them in order itself.
+    const WRITES_IN_FLIGHT: usize = 1;
 
     /// A gap of this length means that a burst is over. It is longer than ingress rests.
     const LULL: Duration = Duration::from_millis(35);

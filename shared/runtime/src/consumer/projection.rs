@@ -7,12 +7,13 @@ use std::sync::Arc;
 use culvert_model::Fault;
 use culvert_store::{Batch, Database, LogPartition, Move, WhenAbsent};
 
+use super::turns::{Lane, Turns};
 use super::{Offsets, Partition};
 use crate::Service;
 use crate::kafka::{Cluster, Confirmation, Topic};
 
 /// Two transactions cost more than one, so only a batch of a backlog is shared.
-const WORTH_SHARING_BYTES: usize = 1_200_000;
+const WORTH_SHARING_BYTES: usize = 2_400_000;
 
 pub type Batches = BTreeMap<Partition, Batch>;
 
@@ -22,8 +23,9 @@ pub struct Projection<'a> {
     database: Option<Arc<Database>>,
     /// One connection uses one of the server's cores, so a second shares a backlog, if it is let in.
     helper: OnceCell<Option<Arc<Database>>>,
+    turns: Turns,
     when_absent: WhenAbsent,
-    /// What the database holds, once the write in flight has committed.
+    /// What the database holds, once the writes in flight have committed.
     pub stored: Offsets,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Projection<'a> {
             inputs,
             database: None,
             helper: OnceCell::new(),
+            turns: Turns::default(),
             when_absent: WhenAbsent::Create,
             stored: Offsets::new(),
         };
@@ -57,26 +60,32 @@ impl<'a> Projection<'a> {
 
     /// After a fault, which rolls back whatever had begun.
     pub fn disconnect(&mut self) {
-        (self.database, self.helper) = Default::default();
+        (self.database, self.helper, self.turns) = Default::default();
     }
 
-    /// Each partition's rows and offset commit together.
+    /// Each partition's rows and offset commit together, and after those of earlier writes.
     pub fn write(
         &mut self,
         mut batches: Batches,
         offsets: &Offsets,
     ) -> Result<Confirmation, Fault> {
         let (database, mut offsets) = (self.database()?, offsets.clone());
-        let half = half_of(&batches);
-        let Some(helper) = (!half.is_empty()).then(|| self.helper()).flatten() else {
-            return Ok(self.transaction(database, batches, offsets));
+        let is_backlog =
+            batches.values().map(Batch::reading_bytes).sum::<usize>() >= WORTH_SHARING_BYTES;
+        let Some(helper) = is_backlog.then(|| self.helper()).flatten() else {
+            let transaction = self.transaction(database, batches, offsets);
+            return Ok(self.turns.queue(&[Lane::Main, Lane::Helper], transaction));
         };
+        // A partition keeps its lane: the assignment changes only with no write in flight.
+        let half: Vec<_> = offsets.keys().copied().skip(1).step_by(2).collect();
         let helped = self.transaction(
             helper.clone(),
             batches.extract_if(.., |at, _| half.contains(at)).collect(),
             offsets.extract_if(.., |at, _| half.contains(at)).collect(),
         );
         let rest = self.transaction(database.clone(), batches, offsets);
+        let helped = self.service.in_background(self.turns.queue(&[Lane::Helper], helped));
+        let rest = self.turns.queue(&[Lane::Main], rest);
         Ok(Box::pin(async move {
             // If one half has waited too long for the other's lock, that one must still commit.
             let (helped, rest) = tokio::join!(helped, rest);
@@ -130,20 +139,4 @@ impl<'a> Projection<'a> {
         let Topic { name, id, .. } = &self.inputs[input];
         LogPartition { topic: name.clone(), topic_id: *id, number }
     }
-}
-
-/// The partitions that hold about half the readings, if they are worth a transaction of their own.
-fn half_of(batches: &Batches) -> Vec<Partition> {
-    let mut sizes = Vec::from_iter(batches.iter().map(|(at, batch)| (batch.reading_bytes(), *at)));
-    sizes.sort_unstable();
-    let (mut kept, mut given, mut half) = (0, 0, Vec::new());
-    for (size, partition) in sizes.into_iter().rev() {
-        if given < kept {
-            given += size;
-            half.push(partition);
-        } else {
-            kept += size;
-        }
-    }
-    if given < WORTH_SHARING_BYTES { Vec::new() } else { half }
 }

@@ -1,13 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use culvert_model::{Fault, Keyed};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::checkpoint::Checkpoints;
 use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
-use crate::kafka::{Cluster, SKIPPED, Topic};
+use crate::kafka::{Cluster, Confirmation, SKIPPED, Topic};
 use crate::service::Backoff;
 use crate::telemetry::{Health, Journeys};
 use crate::{Service, pace};
@@ -26,7 +25,11 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a write may hold up a rebalance or a shutdown, and a service still be ready.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Write = AbortOnDropHandle<Result<(), Fault>>;
+struct Write {
+    /// How far it takes the inputs.
+    offsets: Offsets,
+    confirmation: Confirmation,
+}
 
 pub(super) struct Pump<'a, S: Stage> {
     service: &'a Service,
@@ -38,6 +41,10 @@ pub(super) struct Pump<'a, S: Stage> {
     journeys: Journeys,
     /// The assigned partitions whose place and state are known.
     cursors: BTreeMap<Partition, Cursor<S::State>>,
+    /// Oldest first.
+    in_flight: VecDeque<Write>,
+    /// How far all outputs are confirmed.
+    written: Offsets,
     committed: Offsets,
     committed_at: Instant,
     /// How far it had read at the last fault. It is not ready until it has committed as much.
@@ -62,6 +69,8 @@ impl<'a, S: Stage> Pump<'a, S> {
             stage,
             journeys: Journeys::new(&cluster.service),
             cursors: BTreeMap::new(),
+            in_flight: VecDeque::new(),
+            written: Offsets::new(),
             committed: Offsets::new(),
             committed_at: Instant::now(),
             failed_at: Offsets::new(),
@@ -74,20 +83,29 @@ impl<'a, S: Stage> Pump<'a, S> {
             self.cursors.remove(&partition);
         }
         self.place_new_partitions()?;
-        let (mut in_flight, mut records) = (None, 0);
+        self.written = self.offsets();
+        let mut records = 0;
         loop {
-            records = self.read_batch(records)?;
+            let is_full;
+            (records, is_full) = self.read_batch(records)?;
             if records < S::BATCH_RECORDS {
                 self.cursors
                     .values_mut()
                     .try_for_each(|cursor| self.stage.attend(&mut cursor.state))?;
             }
-            self.finish(in_flight.take())?;
-            in_flight = Some(self.start_write(records)?);
+            // Until it is past a fault, nothing overlaps a write: that could cause the fault again.
+            let is_recovering = !self.failed_at.is_empty();
+            let most = if is_full && !is_recovering { S::WRITES_IN_FLIGHT } else { 1 };
+            self.finish_all_but(most - 1)?;
+            self.start_write(records)?;
 
             let is_interrupted = self.is_interrupted();
-            if is_interrupted || records == 0 || self.is_commit_due() {
-                self.finish(in_flight.take())?;
+            let is_resting = is_interrupted || records == 0;
+            if is_resting || self.is_commit_due() {
+                // State is that of the newest record, and only a write shows that a fault is over.
+                if is_resting || is_recovering || self.has_changed_state() {
+                    self.finish_all_but(0)?;
+                }
                 self.commit()?;
                 *backoff = Backoff::default();
             }
@@ -99,6 +117,7 @@ impl<'a, S: Stage> Pump<'a, S> {
 
     /// Forgets all that is uncommitted, then waits, still polling so as to stay in the group.
     pub(super) fn start_over_after(&mut self, delay: Duration) {
+        self.in_flight.clear();
         self.stage.discard();
         self.journeys = Journeys::new(self.service);
         self.failed_at.extend(self.offsets());
@@ -180,19 +199,23 @@ impl<'a, S: Stage> Pump<'a, S> {
         }
     }
 
-    /// Returns how many records it read: none only after a quiet second or an interruption.
-    fn read_batch(&mut self, last_records: usize) -> Result<usize, Fault> {
+    /// Returns how many records it read, and whether they filled the batch. There are none only after
+    /// a quiet second or an interruption.
+    fn read_batch(&mut self, last_records: usize) -> Result<(usize, bool), Fault> {
         let linger = pace::linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
-        while records < S::BATCH_RECORDS && bytes < BATCH_BYTES && !self.stage.is_full() {
+        let is_full = loop {
+            if records >= S::BATCH_RECORDS || bytes >= BATCH_BYTES || self.stage.is_full() {
+                break true;
+            }
             let waited = std::mem::take(&mut timeout);
             let Some(record) = self.group.poll(waited)? else {
                 let (open_for, longest_wait) =
                     if records == 0 { (SECOND, SECOND / 4) } else { (linger, S::LULL) };
                 timeout = open_for.saturating_sub(opened_at.elapsed()).min(longest_wait);
                 if timeout.is_zero() || waited == S::LULL || self.is_interrupted() {
-                    break;
+                    break false;
                 }
                 continue;
             };
@@ -204,28 +227,40 @@ impl<'a, S: Stage> Pump<'a, S> {
             self.journeys.note_record(&record, &self.inputs[record.input].name);
             cursor.next = record.offset() + 1;
             (records, bytes) = (records + 1, bytes + record.value().len());
-        }
+        };
         self.service.metrics.note_received(records);
-        Ok(records)
+        Ok((records, is_full))
     }
 
-    fn start_write(&mut self, records: usize) -> Result<Write, Fault> {
+    fn start_write(&mut self, records: usize) -> Result<(), Fault> {
         let (started_at, metrics) = (Instant::now(), self.service.metrics.clone());
         let journeys = std::mem::replace(&mut self.journeys, Journeys::new(self.service));
-        let confirmation = self.stage.write(&self.offsets())?;
-        Ok(AbortOnDropHandle::new(self.service.runtime.spawn(async move {
+        let offsets = self.offsets();
+        let confirmation = self.stage.write(&offsets)?;
+        let confirmation = self.service.in_background(async move {
             confirmation.await?;
             journeys.end();
             if records > 0 {
                 metrics.note_write(started_at.elapsed());
             }
             Ok(())
-        })))
+        });
+        self.in_flight.push_back(Write { offsets, confirmation });
+        Ok(())
+    }
+
+    fn finish_all_but(&mut self, newest: usize) -> Result<(), Fault> {
+        while self.in_flight.len() > newest
+            && let Some(Write { offsets, confirmation }) = self.in_flight.pop_front()
+        {
+            self.finish(confirmation)?;
+            self.written = offsets;
+        }
+        Ok(())
     }
 
     /// Waits until the write is durable. During a slow one it pauses, and keeps polling.
-    fn finish(&mut self, write: Option<Write>) -> Result<(), Fault> {
-        let Some(mut write) = write else { return Ok(()) };
+    fn finish(&mut self, mut write: Confirmation) -> Result<(), Fault> {
         let (started_at, mut is_paused) = (Instant::now(), false);
         let outcome = loop {
             match self.service.block_on(async { tokio::time::timeout(SECOND, &mut write).await }) {
@@ -244,7 +279,7 @@ impl<'a, S: Stage> Pump<'a, S> {
                 self.service.health.wait(Health::WORK, stuck.to_string());
             }
         };
-        outcome.map_err(|panic| Fault::fatal(panic, "Report this bug"))??;
+        outcome?;
         if is_paused {
             self.group.resume_at(&self.offsets())?;
         }
@@ -267,9 +302,8 @@ impl<'a, S: Stage> Pump<'a, S> {
         self.committed_at.elapsed() >= if can_wait { CHECKPOINT_INTERVAL } else { SECOND }
     }
 
-    /// Only with no write in flight and none to come, so that every output is confirmed.
     fn commit(&mut self) -> Result<(), Fault> {
-        let (offsets, has_changed_state) = (self.offsets(), self.has_changed_state());
+        let (offsets, has_changed_state) = (self.written.clone(), self.has_changed_state());
         match &mut self.checkpoints {
             checkpoints
                 if !has_changed_state && (offsets.is_empty() || offsets == self.committed) =>
