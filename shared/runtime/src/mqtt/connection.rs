@@ -15,6 +15,8 @@ use crate::config::{Broker, MqttVersion};
 
 const CLOSED: &str = "it closed the connection";
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Mosquitto is slow to take acknowledgements while it holds skipped messages.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_AGAIN_AFTER: Duration = Duration::from_millis(50);
 const READ_BYTES: usize = 512 << 10;
 
@@ -147,10 +149,6 @@ impl Connection {
         Duration::from_secs(seconds.unwrap_or(KEEP_ALIVE_SECONDS).into()) / 3
     }
 
-    pub(super) fn longest_silence(&self) -> Duration {
-        3 * self.ping_interval()
-    }
-
     /// Reads what the socket has, and returns how many bytes that was. Safe to cancel.
     pub async fn fill(&mut self) -> Result<usize, Fault> {
         if self.inbox.is_empty() && self.inbox.try_reclaim(8 * READ_BYTES) {
@@ -214,7 +212,7 @@ impl Connection {
     pub(super) async fn settle(&mut self) -> Result<(), Fault> {
         // Answers are all alike, and those to earlier pings say nothing of what followed them.
         let (started_at, earlier_pings) = (Instant::now(), self.pings);
-        while started_at.elapsed() < self.longest_silence() {
+        while started_at.elapsed() < SETTLE_TIMEOUT {
             self.queue(Outgoing::Ping)?;
             self.flush().await?;
             let answer = async {

@@ -175,7 +175,7 @@ impl<'a> Forwarder<'a> {
                     }
                     if has_heard || !has_room {
                         heard_at = Instant::now();
-                    } else if heard_at.elapsed() > link.longest_silence() {
+                    } else if heard_at.elapsed() > 3 * link.ping_interval() {
                         return Err(link.fault("it stopped answering"));
                     }
                     if is_leaving || pinged_at.elapsed() >= link.ping_interval() {
