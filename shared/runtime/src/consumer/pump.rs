@@ -6,10 +6,11 @@ use culvert_model::{Fault, Keyed};
 use super::checkpoint::Checkpoints;
 use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
+use crate::Service;
 use crate::kafka::{Cluster, Confirmation, SKIPPED, Topic};
+use crate::pace::Pace;
 use crate::service::Backoff;
 use crate::telemetry::{Health, Journeys};
-use crate::{Service, pace};
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -202,7 +203,7 @@ impl<'a, S: Stage> Pump<'a, S> {
     /// Returns how many records it read, and whether they filled the batch. There are none only after
     /// a quiet second or an interruption.
     fn read_batch(&mut self, last_records: usize) -> Result<(usize, bool), Fault> {
-        let linger = pace::linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
+        let linger = Pace::CONSUMER.linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
         let is_full = loop {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::pace;
+use crate::pace::Pace;
 
 /// The limit on a rest lies between these, by how fast bytes come.
 const FOR_MANY_BYTES: Duration = Duration::from_millis(3);
@@ -23,7 +23,7 @@ impl Intake {
     pub(super) fn rest(&self, elapsed: Duration) -> Duration {
         // A pause before a burst must not make it look slow.
         let safe = elapsed.min(FOR_FEW_BYTES).mul_f64(SAFE_BYTES as f64 / self.bytes.max(1) as f64);
-        pace::linger(self.messages, safe.clamp(FOR_MANY_BYTES, FOR_FEW_BYTES))
+        Pace::INGRESS.linger(self.messages, safe.clamp(FOR_MANY_BYTES, FOR_FEW_BYTES))
     }
 }
 

@@ -7,9 +7,10 @@ use culvert_model::{Fault, Parcel, Time};
 use tokio::time::timeout;
 
 use super::Spool;
+use crate::Service;
 use crate::kafka::Confirmation;
+use crate::pace::Pace;
 use crate::telemetry::{Health, Journeys};
-use crate::{Service, pace};
 
 /// With the time that a confirmation takes, still inside that after which the disk takes over.
 const LONGEST_REST: Duration = Duration::from_millis(25);
@@ -69,7 +70,7 @@ impl Spool {
                     confirmation: onward.send(&load)?,
                 });
                 if load.iter().map(|parcel| parcel.bytes()).sum::<usize>() < O::LOAD_BYTES {
-                    linger = pace::linger(count, LONGEST_REST);
+                    linger = Pace::INGRESS.linger(count, LONGEST_REST);
                     break;
                 }
             }
