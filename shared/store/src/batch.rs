@@ -1,10 +1,13 @@
 //! One transaction: rows, and the offsets that they stand for.
+//!
+//! Statements in one `join!` share a round trip. They run in order, so the first error is the cause.
 
 use std::ops::AddAssign;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use culvert_model::{Action, Episode, Fault, OrWait, RejectCode, Rejected, Source, Time};
+use futures_util::join;
 use serde::Serialize;
 use tokio_postgres::Error;
 use tokio_postgres::error::SqlState;
@@ -64,11 +67,8 @@ impl Database {
         let transaction = async {
             let changes = by_key(batches.iter().flat_map(|it| &it.changes));
             self.ensure_partitions(&changes).await.or_wait_for(DATABASE)?;
-            self.client.batch_execute(BEGIN).await.or_wait_for(DATABASE)?;
-            // The offsets' locks hold off a restore that begins after this check.
-            self.move_offsets(moves).await?;
-            self.check_whole().await?;
-            let written = self.write_rows(changes, batches).await.or_wait_for(DATABASE)?;
+            let horizon = self.begin(moves).await?;
+            let written = self.write_rows(changes, horizon, batches).await.or_wait_for(DATABASE)?;
             let is_owed = self.owes_notice.swap(false, Relaxed) || written.rows > 0;
             let is_sent = is_owed && self.notify_maps().await.or_wait_for(DATABASE)?;
             self.owes_notice.fetch_or(is_owed && !is_sent, Relaxed);
@@ -83,8 +83,23 @@ impl Database {
         other.owes_notice.fetch_or(self.owes_notice.swap(false, Relaxed), Relaxed);
     }
 
-    async fn write_rows(&self, changes: Vec<&Packed>, batches: &[Batch]) -> Result<Written, Error> {
-        let mut written = self.write_changes(changes).await?;
+    /// Returns retention's horizon.
+    async fn begin(&self, moves: &[Move]) -> Result<Time, Fault> {
+        // Alone, for if it failed, offsets that were sent behind it would commit without their rows.
+        self.client.batch_execute(BEGIN).await.or_wait_for(DATABASE)?;
+        // The offsets' locks hold off a restore that begins after the check.
+        let (moved, whole, horizon) =
+            join!(self.move_offsets(moves), self.check_whole(), self.horizon());
+        moved.and(whole).and(horizon.or_wait_for(DATABASE))
+    }
+
+    async fn write_rows(
+        &self,
+        changes: Vec<&Packed>,
+        horizon: Time,
+        batches: &[Batch],
+    ) -> Result<Written, Error> {
+        let mut written = self.write_changes(changes, horizon).await?;
         let registered = all(batches, |it| &it.registered);
         written += self.isolating(&registered, |some| self.write_registrations(some)).await?;
         let episodes = all(batches, |it| &it.episodes);
@@ -100,11 +115,15 @@ impl Database {
         Ok(written)
     }
 
-    async fn write_changes(&self, mut changes: Vec<&Packed>) -> Result<Written, Error> {
+    async fn write_changes(
+        &self,
+        mut changes: Vec<&Packed>,
+        horizon: Time,
+    ) -> Result<Written, Error> {
         if changes.is_empty() {
             return Ok(Written::default());
         }
-        let (mut written, horizon) = (Written::default(), self.horizon().await?);
+        let mut written = Written::default();
         changes.retain(|change| {
             match change.observed_at {
                 time if !STORABLE.contains(&time) => {
@@ -174,8 +193,9 @@ impl Database {
         &self,
         write: impl Future<Output = Result<Written, Error>>,
     ) -> Result<Result<Written, String>, Error> {
-        self.client.batch_execute("SAVEPOINT attempt").await?;
-        match write.await {
+        let (saved, written) = join!(self.client.batch_execute("SAVEPOINT attempt"), write);
+        saved?;
+        match written {
             Ok(written) => self.client.batch_execute("RELEASE attempt").await.map(|()| Ok(written)),
             Err(error) => {
                 let Some(reason) = refusal::<T>(&error) else { return Err(error) };

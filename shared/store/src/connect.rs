@@ -1,6 +1,7 @@
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_model::{Fault, OrWait};
 use culvert_tls::Files;
@@ -24,6 +25,7 @@ pub struct Database {
     pub(crate) expects_repeats: AtomicBool,
     /// Maps have not been told of the last change.
     pub(crate) owes_notice: AtomicBool,
+    pub(crate) notified_at: Mutex<Option<Instant>>,
     pub(crate) ensured_days: Days,
     socket: AbortHandle,
 }
@@ -47,8 +49,8 @@ impl Database {
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
         let (client, socket) = connected.or_wait_for(DATABASE)?.or_wait_for(DATABASE)?;
         let socket = tokio::spawn(socket).abort_handle();
-        let (expects_repeats, owes_notice, ensured_days) = Default::default();
-        Ok(Database { client, socket, expects_repeats, owes_notice, ensured_days })
+        let (expects_repeats, owes_notice, notified_at, ensured_days) = Default::default();
+        Ok(Database { client, socket, expects_repeats, owes_notice, notified_at, ensured_days })
     }
 }
 

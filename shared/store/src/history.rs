@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use culvert_model::{Fault, OrWait, Time};
 use tokio_postgres::Error;
@@ -68,11 +68,17 @@ impl Database {
 
     /// Tells maps to refresh, at commit, unless any sink has within a second. Returns whether it did.
     pub(crate) async fn notify_maps(&self) -> Result<bool, Error> {
+        let notified_at = || self.notified_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if notified_at().is_some_and(|at| at.elapsed() < Duration::from_secs(1)) {
+            return Ok(false);
+        }
         let sql = "
             WITH due AS (SELECT is_only_row FROM culvert.housekeeping
                          WHERE notified_at NOT BETWEEN clock_timestamp() - interval '1 s' AND clock_timestamp() FOR UPDATE SKIP LOCKED)
             UPDATE culvert.housekeeping SET notified_at = clock_timestamp() FROM due RETURNING pg_notify('qgis', '')::text";
-        Ok(self.client.execute_typed(sql, &[]).await? > 0)
+        let is_sent = self.client.execute_typed(sql, &[]).await? > 0;
+        *notified_at() = is_sent.then(Instant::now);
+        Ok(is_sent)
     }
 
     /// One step of upkeep, on a connection of its own. Returns whether more is waiting.

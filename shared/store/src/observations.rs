@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use culvert_model::{Fault, OrWait, Reading, Text, Time, TimeSource};
 use foldhash::HashMap;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, join};
 use tokio_postgres::Error;
 use tokio_postgres::types::Type;
 
@@ -69,8 +69,9 @@ impl Database {
         }
         self.delete_rows(&outdated).await?;
         self.copy_rows(&rows).await?;
-        self.advance_latest(&rows).await?;
-        self.mark_stale(rows.iter().map(|row| row.key()).chain(outdated)).await?;
+        let stale = rows.iter().map(|row| row.key()).chain(outdated);
+        let (marked, advanced) = join!(self.mark_stale(stale), self.advance_latest(&rows));
+        marked.and(advanced)?;
         repaired.dedup();
         for sensor_id in repaired {
             self.rebuild_latest(sensor_id).await?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use culvert_model::{Fault, OrWait};
+use futures_util::join;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
@@ -53,17 +54,20 @@ impl Database {
     /// Fails if any offset is not what this sink last saw: the database was restored, or another
     /// sink has taken over.
     pub(crate) async fn move_offsets(&self, moves: &[Move]) -> Result<(), Fault> {
-        let moved_by_others =
-            || Fault::waiting_for("its place in the log", "the database's offsets have changed");
-        let stored = self.offsets(&column(moves, |it| &it.partition)).await?;
-        if stored != column(moves, |it| it.from) {
-            return Err(moved_by_others());
-        }
-        let moves: Vec<_> = moves.iter().filter(|it| it.from != Some(it.to)).collect();
-        if moves.is_empty() {
+        let partitions = column(moves, |it| &it.partition);
+        let (stored, has_moved) = join!(self.offsets(&partitions), self.try_to_move(moves));
+        if stored? == column(moves, |it| it.from) && has_moved? {
             return Ok(());
         }
-        // Checked again as the rows are locked.
+        Err(Fault::waiting_for("its place in the log", "the database's offsets have changed"))
+    }
+
+    /// Returns whether every row was still at its old offset once it was locked.
+    async fn try_to_move(&self, moves: &[Move]) -> Result<bool, Fault> {
+        let moves: Vec<_> = moves.iter().filter(|it| it.from != Some(it.to)).collect();
+        if moves.is_empty() {
+            return Ok(true);
+        }
         let sql = "
             WITH moves AS (SELECT * FROM unnest($1, $2, $3, $4, $5) AS m (topic, partition, topic_id, old, new))
             INSERT INTO culvert.offsets AS held (topic, partition, topic_id, next_offset)
@@ -78,6 +82,6 @@ impl Database {
             (&column(&moves, |it| it.to), Type::INT8_ARRAY),
         ];
         let moved = self.client.execute_typed(sql, &columns).await.or_wait_for(DATABASE)?;
-        if moved as usize == moves.len() { Ok(()) } else { Err(moved_by_others()) }
+        Ok(moved as usize == moves.len())
     }
 }

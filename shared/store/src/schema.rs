@@ -107,12 +107,16 @@ impl Database {
 
     /// A restore drops the primary keys first, and makes each again only after its table's rows.
     async fn presence(&self) -> Result<Presence, Fault> {
+        // Every batch asks, so each table is a probe, however many others the database has.
         let sql = "
-            SELECT count(*), count(i.indrelid), count(*) FILTER (WHERE c.relname = 'migrations')
+            SELECT count(*),
+                   count((SELECT 1 FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indisvalid)),
+                   count(*) FILTER (WHERE relname = 'migrations')
             FROM pg_class c
-            LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary AND i.indisvalid
-            WHERE c.relnamespace = to_regnamespace('culvert') AND c.relkind = 'r'
-              AND (c.relname = ANY ($1) OR c.relispartition)";
+            WHERE relkind = 'r' AND (relispartition OR relname = ANY ($1)) AND oid = ANY (ARRAY(
+                SELECT to_regclass('culvert.' || unnest($1))::oid
+                UNION ALL
+                SELECT inhrelid FROM pg_inherits WHERE inhparent = to_regclass('culvert.observations')))";
 
         let rows = self
             .client
