@@ -43,7 +43,7 @@ pub trait Stage {
     const WRITES_IN_FLIGHT: usize = 1;
 
     /// A gap of this length means that a burst is over. It is longer than ingress rests.
-    const LULL: Duration = Duration::from_millis(35);
+    const LULL: Duration = Duration::from_millis(50);
 
     /// Adds a record's outputs to the batch. The same records must give the same outputs.
     fn apply(&mut self, record: &Record<'_>, state: &mut Keyed<Self::State>) -> Result<(), Fault>;

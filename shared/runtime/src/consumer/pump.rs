@@ -8,7 +8,7 @@ use super::group::Group;
 use super::{Offsets, Partition, Stage, State};
 use crate::Service;
 use crate::kafka::{Cluster, Confirmation, SKIPPED, Topic};
-use crate::pace::Pace;
+use crate::pace;
 use crate::service::Backoff;
 use crate::telemetry::{Health, Journeys};
 
@@ -16,7 +16,7 @@ const BATCH_BYTES: usize = 4 << 20;
 
 /// Without it, a trickle fills the cores with tiny writes, and arrives later for that.
 const SHORTEST_LINGER: Duration = Duration::from_millis(6);
-const LONGEST_LINGER: Duration = Duration::from_millis(200);
+const LONGEST_LINGER: Duration = Duration::from_millis(400);
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -203,7 +203,7 @@ impl<'a, S: Stage> Pump<'a, S> {
     /// Returns how many records it read, and whether they filled the batch. There are none only after
     /// a quiet second or an interruption.
     fn read_batch(&mut self, last_records: usize) -> Result<(usize, bool), Fault> {
-        let linger = Pace::CONSUMER.linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
+        let linger = pace::linger(last_records, LONGEST_LINGER).max(SHORTEST_LINGER);
         let (opened_at, mut records, mut bytes) = (Instant::now(), 0, 0);
         let mut timeout = Duration::ZERO;
         let is_full = loop {

@@ -160,6 +160,7 @@ impl<'a> Forwarder<'a> {
                 }
                 _ = heartbeat.tick() => {
                     service.health.clear(Health::WORK);
+                    self.pending.window.end_second();
                     let dropped = *source.dropped_by_broker.lock();
                     if let Some(count) = dropped {
                         service.metrics.broker_dropped.set_for_broker(source.name, count as i64);
@@ -192,8 +193,11 @@ impl<'a> Forwarder<'a> {
                     intake.messages += self.take_packets(&mut link)?;
                     if bytes < SURELY_DRAINED_BYTES {
                         let elapsed = replace(&mut rested_at, Instant::now()).elapsed();
-                        // An async sleep would still wake for every packet.
-                        std::thread::sleep(take(&mut intake).rest(elapsed));
+                        let rest = take(&mut intake).rest(elapsed);
+                        if !self.pending.may_hold_up_the_broker() {
+                            // An async sleep would still wake for every packet.
+                            std::thread::sleep(rest);
+                        }
                     }
                 }
             }

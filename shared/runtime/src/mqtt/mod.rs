@@ -11,6 +11,7 @@ mod rest;
 mod skips;
 mod source;
 mod subscription;
+mod window;
 mod wire;
 
 pub(crate) use address::Address;

@@ -2,6 +2,7 @@ use std::collections::VecDeque;
 
 use culvert_model::{Fault, Parcel};
 
+use super::window::Window;
 use super::{Connection, Outgoing, Publish};
 use crate::kafka::Confirmation;
 use crate::spool::Spool;
@@ -16,6 +17,7 @@ pub(super) struct Pending {
     batches: VecDeque<Batch>,
     arrivals: usize,
     bytes: usize,
+    pub(super) window: Window,
 }
 
 pub(super) struct Batch {
@@ -47,6 +49,10 @@ impl Pending {
         self.bytes < MOST_BYTES && self.arrivals < MOST_ARRIVALS
     }
 
+    pub(super) fn may_hold_up_the_broker(&self) -> bool {
+        self.window.may_be_full_at(self.arrivals)
+    }
+
     pub(super) fn push(
         &mut self,
         spool: &Spool,
@@ -63,6 +69,10 @@ impl Pending {
             arrivals,
             bytes,
         });
+        self.window.note_owed(self.arrivals);
+        if self.may_hold_up_the_broker() {
+            spool.hurry();
+        }
     }
 
     /// Only ever the oldest, so that acknowledgements keep their order. Safe to cancel.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::pace::Pace;
+use crate::pace;
 
 /// The limit on a rest lies between these, by how fast bytes come.
 const FOR_MANY_BYTES: Duration = Duration::from_millis(3);
@@ -23,7 +23,7 @@ impl Intake {
     pub(super) fn rest(&self, elapsed: Duration) -> Duration {
         // A pause before a burst must not make it look slow.
         let safe = elapsed.min(FOR_FEW_BYTES).mul_f64(SAFE_BYTES as f64 / self.bytes.max(1) as f64);
-        Pace::INGRESS.linger(self.messages, safe.clamp(FOR_MANY_BYTES, FOR_FEW_BYTES))
+        pace::linger(self.messages, safe.clamp(FOR_MANY_BYTES, FOR_FEW_BYTES))
     }
 }
 
@@ -38,7 +38,7 @@ mod tests {
             Intake { messages, bytes: kib << 10 }.rest(elapsed).as_micros()
         };
         assert_eq!(micros(0, 0, 0), 0);
-        assert_eq!(micros(2, 1, 4), 100);
+        assert_eq!(micros(2, 1, 4), 250);
         assert_eq!(micros(256, 32, 4), 6_000);
         assert_eq!(micros(256, 64, 4), 4_000);
         assert_eq!(micros(256, 512, 4), 3_000);

@@ -9,11 +9,11 @@ use tokio::time::timeout;
 use super::Spool;
 use crate::Service;
 use crate::kafka::Confirmation;
-use crate::pace::Pace;
+use crate::pace;
 use crate::telemetry::{Health, Journeys};
 
 /// With the time that a confirmation takes, still inside that after which the disk takes over.
-const LONGEST_REST: Duration = Duration::from_millis(25);
+const LONGEST_REST: Duration = Duration::from_millis(40);
 
 const SECOND: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ impl Spool {
                     confirmation: onward.send(&load)?,
                 });
                 if load.iter().map(|parcel| parcel.bytes()).sum::<usize>() < O::LOAD_BYTES {
-                    linger = Pace::INGRESS.linger(count, LONGEST_REST);
+                    linger = pace::linger(count, LONGEST_REST);
                     break;
                 }
             }

@@ -25,7 +25,7 @@ use disk::{Disk, Numbered};
 /// Once its window is full, a stock Mosquitto's queue lasts 200 ms at 5,000 messages a second.
 const TAKES_OVER_AFTER: Duration = Duration::from_millis(100);
 
-/// So much is worth sending at once, and more might fill the broker's window.
+/// So much is worth sending at once, and is all that an edge has in flight.
 const AMPLE_BYTES: usize = 512 << 10;
 
 const NOT_IN_FILE_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -180,6 +180,11 @@ impl Spool {
         }
         self.has_parcel.notify_one();
         Box::pin(async { confirmation.await.or_wait_for("the spool") })
+    }
+
+    /// Ends the carrier's rest.
+    pub(crate) fn hurry(&self) {
+        self.has_load.notify_one();
     }
 
     /// Nothing more will be pushed.
