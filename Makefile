@@ -11,6 +11,8 @@ PYTEST := $(STACK)/with $(STACK)/tool pytest --quiet -p no:cacheprovider
 SEED ?= 1
 # These tests need the machine to themselves, and would hold up the rest while they waited for it.
 ALONE := stock_mosquitto
+# These crates skip the slow link of a test binary, so a unit test in one would never run.
+UNTESTED = $(patsubst %/Cargo.toml,%/src,$(shell grep -l '^test = false' */*/Cargo.toml))
 
 .PHONY: demo test drill test-deploy test-frost test-clients test-timescale lint bench bench-peers bench-wide soak build
 
@@ -48,6 +50,7 @@ test-timescale: ## Test history on the TimescaleDB at URL=postgresql://SUPERUSER
 
 lint:
 	@$(STACK)/install build checks
+	@! grep -rlF '#[cfg(test)]' $(UNTESTED) || { echo 'These tests never run. Remove "test = false" from the crate.'; false; }
 	$(STACK)/tool cargo fmt --all --check
 	$(STACK)/tool cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
 	$(STACK)/tool shellcheck --external-sources .ci/run compose/make-passwords compose/mosquitto/start $(addprefix $(STACK)/,demo env.sh install serve tool with)
